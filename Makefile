@@ -1,0 +1,61 @@
+# The front door. Every target installs what it needs under .env/, without root.
+BUILD_ENV := $(CURDIR)/.env/build
+DEV_ENV := $(CURDIR)/.env/dev
+PYTHON := "$(DEV_ENV)/bin/python"
+CMAKE := "$(BUILD_ENV)/bin/cmake"
+CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH="$(BUILD_ENV)" \
+	-DCMAKE_CXX_COMPILER="$(BUILD_ENV)/bin/g++" -DCMAKE_MAKE_PROGRAM="$(BUILD_ENV)/bin/ninja" \
+	-DTRAINFARE_STATIC_LIBARCHIVE=ON -DTRAINFARE_WARNINGS_AS_ERRORS=ON -DTRAINFARE_TESTS=ON
+
+# Another conda environment's flags would mix its libraries with ours.
+unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS PYTHONHOME PYTHONPATH
+
+.PHONY: all demo test sanitize lint format bench package clean
+.NOTPARALLEL:
+
+all: build/build.ninja
+	@$(CMAKE) --build build --target trainfare
+
+demo: all
+	build/trainfare train deep-mnist --data sample --steps 1000 --out build/demo --restart
+	@echo
+	build/trainfare plan build/demo --steps 20000
+
+test: build/build.ninja .env/dev/.installed
+	@$(CMAKE) --build build
+	build/unit_tests --gtest_brief=1
+	$(PYTHON) -m pytest
+
+sanitize: build/sanitize/build.ninja .env/dev/.installed
+	@$(CMAKE) --build build/sanitize --target unit_tests engine_driver
+	build/sanitize/unit_tests --gtest_brief=1
+	ENGINE_DRIVER=build/sanitize/engine_driver $(PYTHON) -m pytest tests/test_operations.py
+
+lint: build/build.ninja .env/dev/.installed
+	@scripts/lint.sh
+
+format: .env/dev/.installed
+	@scripts/lint.sh --format
+
+bench: all .env/dev/.installed
+	$(PYTHON) tools/bench_against_pytorch.py build/trainfare
+
+package: all
+	@scripts/package.sh
+
+clean:
+	rm -rf build
+
+.env/build/.installed: environment.yml
+	@scripts/make-environment.sh $< "$(BUILD_ENV)"
+	@touch $@
+
+.env/dev/.installed: environment-dev.yml
+	@scripts/make-environment.sh $< "$(DEV_ENV)"
+	@touch $@
+
+build/build.ninja: .env/build/.installed
+	@$(CONFIGURE) --fresh -B build
+
+build/sanitize/build.ninja: .env/build/.installed
+	@$(CONFIGURE) --fresh -B build/sanitize -DTRAINFARE_SANITIZE=ON

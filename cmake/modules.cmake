@@ -1,0 +1,34 @@
+# trainfare_module(NAME SOURCES ... [HOT ...] [USES ...] [LIBRARIES ...] [TESTS ...])
+#
+# One folder under src/ as one library. Each module sees, through a folder of its own in the build tree, only
+# its own headers and those of the modules that it USES: including anything else fails to compile.
+function(trainfare_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 module "" "" "SOURCES;HOT;USES;LIBRARIES;TESTS")
+  set(headers "${CMAKE_CURRENT_BINARY_DIR}/include")
+  file(MAKE_DIRECTORY "${headers}")
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${headers}/${name}" SYMBOLIC)
+
+  add_library(${name} STATIC ${module_SOURCES} ${module_HOT})
+  target_include_directories(${name} PUBLIC "${headers}")
+  target_link_libraries(${name} PUBLIC ${module_USES} ${module_LIBRARIES})
+  set_source_files_properties(${module_HOT} PROPERTIES COMPILE_OPTIONS "${TRAINFARE_HOT_FLAGS}")
+
+  if(TRAINFARE_TESTS AND module_TESTS)
+    target_sources(unit_tests PRIVATE ${module_TESTS})
+    target_link_libraries(unit_tests PRIVATE ${name})
+  endif()
+endfunction()
+
+# Builds a file into a module as `std::string_view trainfare::embedded::FUNCTION()`.
+function(trainfare_embed name function file)
+  set(source "${CMAKE_CURRENT_BINARY_DIR}/${function}.cpp")
+  set(script "${PROJECT_SOURCE_DIR}/cmake/embed.cmake")
+  add_custom_command(
+    OUTPUT "${source}"
+    COMMAND "${CMAKE_COMMAND}" "-DINPUT=${CMAKE_CURRENT_SOURCE_DIR}/${file}" "-DOUTPUT=${source}"
+            "-DFUNCTION=${function}" -P "${script}"
+    DEPENDS "${file}" "${script}"
+    VERBATIM)
+  target_sources(${name} PRIVATE "${source}")
+  set_source_files_properties("${source}" PROPERTIES COMPILE_OPTIONS -Wno-overlength-strings)
+endfunction()

@@ -1,0 +1,13 @@
+# What only tests, benchmarks and linters need. `make test` installs it into .env/dev.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pytorch-cpu=2.13
+  - numpy=2.5
+  - safetensors=0.8
+  - pytest=9.1
+  - clang-tools=22.1
+  - mypy=1.20
+  - ruff=0.16

@@ -1,0 +1,26 @@
+#!/bin/sh
+# Checks the layout, the lints and the types of all code. With --format, rewrites the layout instead.
+set -eu
+cd "$(dirname "$0")/.."
+PATH="$PWD/.env/dev/bin:$PATH"
+
+cpp_files() { find src tests -name '*.cpp' -o -name '*.h'; }
+
+if [ "${1-}" = --format ]; then
+  cpp_files | xargs clang-format -i
+  ruff format --quiet .
+  ruff check --quiet --select I --fix .
+  exit
+fi
+
+cpp_files | xargs clang-format --dry-run --Werror
+ruff format --check .
+ruff check .
+mypy
+
+# Clang must read the same standard library as the compiler. One instruction set is enough for the kernels.
+toolchain=$PWD/.env/build
+cpp_files | grep '\.cpp$' | xargs -n 1 -P "$(nproc)" clang-tidy --quiet -p build \
+  --extra-arg="--gcc-install-dir=$(dirname "$("$toolchain/bin/g++" -print-libgcc-file-name)")" \
+  --extra-arg="--sysroot=$("$toolchain/bin/g++" -print-sysroot)" \
+  --extra-arg=-DHWY_COMPILE_ONLY_STATIC

@@ -1,0 +1,15 @@
+set(vector_kernels
+  cpu/kernels/elementwise.cpp cpu/kernels/normalization.cpp cpu/kernels/pooling.cpp cpu/kernels/update.cpp
+  cpu/kernels/winograd.cpp)
+
+trainfare_module(backend
+  SOURCES backend.cpp cpu/cpu_backend.cpp cpu/lower_convolution.cpp cpu/lower_dense.cpp cpu/lower_layers.cpp
+          cpu/lower_update.cpp cpu/lowering.cpp cpu/machine.cpp cpu/memory.cpp cpu/state.cpp cpu/thread_pool.cpp
+  HOT ${vector_kernels} cpu/kernels/augment.cpp cpu/kernels/loss.cpp
+  USES graph
+  LIBRARIES DNNL::dnnl hwy::hwy Threads::Threads
+  TESTS cpu/cpu_backend_test.cpp)
+
+# Leaves the baseline, AVX2, AVX-512 and AVX-512 with bf16; each further one would only lengthen the build.
+target_compile_definitions(backend PRIVATE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "backend/cpu/kernels/reals.h"
+
+namespace trainfare::backend::cpu::kernels {
+
+struct Scores {
+  Reals logits;  // examples x classes
+  const std::int32_t* labels = nullptr;
+  std::int64_t examples = 0;
+  std::int64_t classes = 0;
+};
+
+// As graph/operations.h defines them. Plain loops: they are a negligible part of any step.
+float cross_entropy(const Scores& scores);
+void cross_entropy_gradient(const Scores& scores, float loss_gradient, Reals result);
+std::int64_t count_correct(const Scores& scores);
+
+}  // namespace trainfare::backend::cpu::kernels

@@ -1,0 +1,187 @@
+// Convolutions: oneDNN for any shape, and our own kernels where they do less arithmetic.
+
+#include "backend/cpu/kernels/winograd.h"
+#include "backend/cpu/lowering.h"
+#include "backend/cpu/machine.h"
+
+namespace trainfare::backend::cpu {
+namespace {
+
+using graph::DType;
+using graph::Value;
+using Layout = dnnl::memory::desc;
+using Tag = dnnl::memory::format_tag;
+namespace op = graph::op;
+namespace winograd = kernels::winograd;
+
+// The forward convolution that a pass belongs to.
+struct Problem {
+  graph::Geometry at;
+  std::int64_t out_channels;
+  DType dtype;
+
+  Problem(const graph::Window& window, const graph::TensorType& images, const graph::TensorType& filter)
+      : at(geometry_of(window, images.shape)), out_channels(filter.shape[3]), dtype(images.dtype) {}
+
+  // Winograd's arithmetic is fp32, which matrix units working directly in bf16 outrun.
+  [[nodiscard]] bool suits_winograd() const {
+    return winograd::pays_off(at, out_channels) && !(dtype == DType::bf16 && Machine::has_matrix_units());
+  }
+
+  // Channels-last is both the graph's layout for activations and the one that oneDNN's fastest kernels take.
+  [[nodiscard]] Layout images() const {
+    return {{at.batch, at.channels, at.input.rows, at.input.columns}, onednn_type(dtype), Tag::nhwc};
+  }
+  [[nodiscard]] Layout outputs() const {
+    return {{at.batch, out_channels, at.output.rows, at.output.columns}, onednn_type(dtype), Tag::nhwc};
+  }
+  [[nodiscard]] Layout filter(DType type, Tag layout) const {
+    return {{out_channels, at.channels, at.size.rows, at.size.columns}, onednn_type(type), layout};
+  }
+  [[nodiscard]] Layout stored_filter() const { return filter(DType::f32, Tag::hwio); }
+};
+
+dnnl::memory::dims dims(graph::Extent extent) { return {extent.rows, extent.columns}; }
+
+dnnl::convolution_forward::primitive_desc describe_forward(const Machine& machine, const Problem& problem,
+                                                           const Ending& ending = {}) {
+  const Layout bias = ending.bias.buffer != nullptr
+                          ? Layout({problem.out_channels}, onednn_type(DType::f32), Tag::a)
+                          : Layout();
+  return {machine.engine(),
+          dnnl::prop_kind::forward_training,
+          dnnl::algorithm::convolution_direct,
+          problem.images(),
+          problem.filter(problem.dtype, Tag::any),
+          bias,
+          problem.outputs(),
+          dims(problem.at.stride),
+          dims(problem.at.pad_before),
+          dims(problem.at.pad_after),
+          onednn_attributes(ending.has_relu)};
+}
+
+// Packs the filter as oneDNN prefers, and runs the forward or the input-gradient pass.
+void emit_direct(Lowering& lowering, Value value, const Problem& problem, const dnnl::primitive_desc& pass,
+                 std::pair<int, int> source_and_result, const Ending& ending) {
+  Machine* machine = &lowering.machine();
+  Primitive pack = make_reorder(*machine, problem.stored_filter(), pass.weights_desc(0));
+  Primitive convolve(pass);
+  lowering.emit([=, source = lowering.operand(value, 0), filter = lowering.operand(value, 1),
+                 packed = lowering.scratch(static_cast<std::int64_t>(pass.weights_desc(0).get_size())),
+                 scratch = lowering.scratch(convolve.scratch_bytes())](Step&) mutable {
+    pack.run(machine->stream(), {{DNNL_ARG_FROM, filter.data()}, {DNNL_ARG_TO, packed.data()}});
+    convolve.run(machine->stream(), {{source_and_result.first, source.data()},
+                                     {DNNL_ARG_WEIGHTS, packed.data()},
+                                     {DNNL_ARG_BIAS, ending.bias.data()},
+                                     {source_and_result.second, ending.result.data()},
+                                     {DNNL_ARG_SCRATCHPAD, scratch.data()}});
+  });
+}
+
+void emit_direct_filter_gradient(Lowering& lowering, Value value, const Problem& problem) {
+  Machine* machine = &lowering.machine();
+  const dnnl::convolution_backward_weights::primitive_desc pass(
+      machine->engine(), dnnl::algorithm::convolution_direct, problem.images(),
+      problem.filter(DType::f32, Tag::any), problem.outputs(), dims(problem.at.stride),
+      dims(problem.at.pad_before), dims(problem.at.pad_after), describe_forward(*machine, problem),
+      onednn_attributes());
+  Primitive convolve(pass);
+  Primitive unpack = make_reorder(*machine, pass.diff_weights_desc(), problem.stored_filter());
+  lowering.emit([=, images = lowering.operand(value, 0), g = lowering.operand(value, 1),
+                 result = lowering.tensor(value),
+                 packed = lowering.scratch(static_cast<std::int64_t>(pass.diff_weights_desc().get_size())),
+                 scratch = lowering.scratch(convolve.scratch_bytes())](Step&) mutable {
+    convolve.run(machine->stream(), {{DNNL_ARG_SRC, images.data()},
+                                     {DNNL_ARG_DIFF_DST, g.data()},
+                                     {DNNL_ARG_DIFF_WEIGHTS, packed.data()},
+                                     {DNNL_ARG_SCRATCHPAD, scratch.data()}});
+    unpack.run(machine->stream(), {{DNNL_ARG_FROM, packed.data()}, {DNNL_ARG_TO, result.data()}});
+  });
+}
+
+void emit_winograd(Lowering& lowering, Value value, const winograd::Pass& pass, const Ending& ending) {
+  ThreadPool* pool = lowering.pool();
+  lowering.emit([=, images = lowering.operand(value, 0), filter = lowering.operand(value, 1),
+                 spectrum = lowering.scratch(pass.spectrum_floats() * 4),
+                 scratch = lowering.parts(pool->threads(), pass.scratch_floats() * 4)](Step&) {
+    pool->for_ranges(pass.in_channels, 16, [&](auto begin, auto end, int) {
+      winograd::transform_filter(pass, filter.data<float>(), spectrum.data<float>(), {begin, end});
+    });
+    const std::int64_t blocks = pass.blocks();
+    pool->for_each(blocks, [&](std::int64_t block, int thread) {
+      winograd::convolve(pass,
+                         {.images = images.reals(),
+                          .spectrum = spectrum.data<float>(),
+                          .bias = ending.bias.data<float>(),
+                          .has_relu = ending.has_relu,
+                          .result = ending.result.reals(),
+                          .scratch = scratch.of<float>(thread)},
+                         kernels::share(pass.tiles(), block, blocks));
+    });
+  });
+}
+
+void emit_winograd_filter_gradient(Lowering& lowering, Value value, const winograd::Pass& pass) {
+  ThreadPool* pool = lowering.pool();
+  // Each task sums a fixed share of the tiles, so the order of additions does not depend on timing.
+  const std::int64_t tasks = std::min<std::int64_t>(pool->threads(), pass.blocks());
+  lowering.emit([=, images = lowering.operand(value, 0), g = lowering.operand(value, 1),
+                 result = lowering.tensor(value), sums = lowering.parts(tasks, pass.spectrum_floats() * 4),
+                 scratch = lowering.parts(pool->threads(), pass.scratch_floats() * 4)](Step&) {
+    pool->for_each(tasks, [&](std::int64_t task, int thread) {
+      winograd::sum_spectrum_gradient(pass,
+                                      {.images = images.reals(),
+                                       .g = g.reals(),
+                                       .sum = sums.of<float>(task),
+                                       .scratch = scratch.of<float>(thread)},
+                                      kernels::share(pass.tiles(), task, tasks));
+    });
+    pool->for_ranges(pass.in_channels, 4, [&](auto begin, auto end, int) {
+      winograd::restore_filter_gradient(pass, sums.of<float>(0), tasks, result.data<float>(), {begin, end});
+    });
+  });
+}
+
+}  // namespace
+
+void lower(Lowering& lowering, Value value, const op::Convolution& convolution) {
+  const graph::Graph& graph = lowering.graph();
+  const Problem problem(convolution.window, graph.type(graph[value].operands[0]),
+                        graph.type(graph[value].operands[1]));
+  const Ending ending = lowering.absorb_ending(value);
+  if (problem.suits_winograd()) {
+    emit_winograd(lowering, value, winograd::Pass::forward(problem.at, problem.out_channels), ending);
+  } else {
+    emit_direct(lowering, value, problem, describe_forward(lowering.machine(), problem, ending),
+                {DNNL_ARG_SRC, DNNL_ARG_DST}, ending);
+  }
+}
+
+void lower(Lowering& lowering, Value value, const op::ConvolutionInputGradient& gradient) {
+  const graph::Graph& graph = lowering.graph();
+  const Problem problem(gradient.window, graph.type(value), graph.type(graph[value].operands[1]));
+  const Ending ending{.result = lowering.tensor(value)};
+  if (problem.suits_winograd()) {
+    emit_winograd(lowering, value, winograd::Pass::backward(problem.at, problem.out_channels), ending);
+    return;
+  }
+  const dnnl::convolution_backward_data::primitive_desc pass(
+      lowering.machine().engine(), dnnl::algorithm::convolution_direct, problem.images(),
+      problem.filter(problem.dtype, Tag::any), problem.outputs(), dims(problem.at.stride),
+      dims(problem.at.pad_before), dims(problem.at.pad_after), describe_forward(lowering.machine(), problem),
+      onednn_attributes());
+  emit_direct(lowering, value, problem, pass, {DNNL_ARG_DIFF_DST, DNNL_ARG_DIFF_SRC}, ending);
+}
+
+void lower(Lowering& lowering, Value value, const op::ConvolutionFilterGradient& gradient) {
+  const graph::Graph& graph = lowering.graph();
+  const Problem problem(gradient.window, graph.type(graph[value].operands[0]), graph.type(value));
+  if (problem.suits_winograd()) {
+    emit_winograd_filter_gradient(lowering, value, winograd::Pass::forward(problem.at, problem.out_channels));
+  } else {
+    emit_direct_filter_gradient(lowering, value, problem);
+  }
+}
+
+}  // namespace trainfare::backend::cpu

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+
+#include "backend/cpu/kernels/update.h"
+#include "backend/cpu/lowering.h"
+
+namespace trainfare::backend::cpu {
+
+// An update, with the parts of its gradient that the update kernel will work out for itself.
+struct PlannedUpdate {
+  graph::Update update;  // Its gradient no longer includes the L2 penalty below.
+  float l2_strength = 0;
+  bool makes_dense_gradient = false;  // The gradient is made a tile at a time, and never stored whole.
+};
+
+// Call before lowering any node: it postpones those that the update takes over.
+PlannedUpdate plan_update(Lowering& lowering, const graph::Update& update);
+void lower_update(Lowering& lowering, const PlannedUpdate& planned);
+void lower_assignment(Lowering& lowering, const graph::Assignment& assignment);
+
+// Gives, once a step, the addresses and the scalars for kernels::apply_update.
+using UpdateSource = std::function<kernels::Update()>;
+
+// lower_dense.cpp: emits one kernel that makes a DenseWeightGradient and applies it.
+void lower_dense_update(Lowering& lowering, graph::Value gradient, std::string name, UpdateSource source);
+
+}  // namespace trainfare::backend::cpu

@@ -1,0 +1,190 @@
+#pragma once
+
+// Turns one entry point's graph into a list of kernels. Nodes are visited in order; the function that lowers
+// one may absorb later nodes, which is how operations fuse. What fuses depends only on the graph, the
+// instruction set and the thread count, never on timing, so that a resumed run repeats bit for bit.
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "backend/backend.h"
+#include "backend/cpu/kernels/reals.h"
+#include "backend/cpu/memory.h"
+#include "backend/cpu/state.h"
+#include "backend/cpu/thread_pool.h"
+
+namespace trainfare::backend::cpu {
+
+class Machine;
+
+// What varies from one run of the kernels to the next.
+struct Step {
+  const graph::Call* call = nullptr;
+  std::int64_t index_in_call = 0;
+  bool is_finished = false;  // Set by a kernel to skip the rest.
+
+  [[nodiscard]] std::int64_t number() const { return call->first_step + index_in_call; }
+};
+
+struct Kernel {
+  std::function<void(Step&)> run;
+  KernelTime time;
+};
+
+struct Schedule {
+  std::vector<Kernel> kernels;
+  std::deque<Buffer> temporaries;
+  std::deque<Buffer> inputs;  // They point into the caller's memory.
+  std::vector<std::int64_t> output_bytes;
+};
+
+// A kernel's handle on a buffer. An empty one stands for an absent operand and yields null.
+struct Tensor {
+  Buffer* buffer = nullptr;
+  graph::DType dtype = graph::DType::f32;
+
+  template <class T = std::byte>
+  [[nodiscard]] T* data() const {
+    return buffer != nullptr ? reinterpret_cast<T*>(buffer->data) : nullptr;
+  }
+  [[nodiscard]] kernels::Reals reals(std::int64_t offset = 0) const {
+    return kernels::Reals{dtype, data()} + offset;
+  }
+};
+
+// Scratch memory with one equal part for each thread or task.
+struct Parts {
+  Tensor whole;
+  std::int64_t bytes_each = 0;
+
+  template <class T = std::byte>
+  [[nodiscard]] T* of(std::int64_t part) const {
+    return reinterpret_cast<T*>(whole.data() + (part * bytes_each));
+  }
+};
+
+// The bias and ReLU that a convolution or a dense layer has absorbed, and where the result now goes.
+struct Ending {
+  Tensor bias;
+  bool has_relu = false;
+  Tensor result;
+};
+
+// The gradient behind a max-pool, before it is spread out: one value and one winning position for each
+// window.
+struct PooledGradient {
+  graph::Geometry pool;
+  Tensor values;
+  Tensor winners;
+};
+
+// Elementwise work below this many elements is quicker than waking another thread.
+inline constexpr std::int64_t kElementsPerTask = 16384;
+
+class Lowering {
+ public:
+  Lowering(const graph::Graph& graph, const graph::Variables& variables, const CompileOptions& options,
+           Machine& machine, State& state);
+
+  Schedule finish() &&;
+
+  [[nodiscard]] const graph::Graph& graph() const { return *graph_; }
+  [[nodiscard]] const graph::Variables& variables() const { return *variables_; }
+  [[nodiscard]] const CompileOptions& options() const { return options_; }
+  [[nodiscard]] Machine& machine() const { return *machine_; }
+  [[nodiscard]] ThreadPool* pool() const;
+  [[nodiscard]] StoredVariable* stored(graph::VariableId id) const { return &state_->at(id); }
+
+  // Memory asked for through these five stays alive until the next kernel emitted has run.
+  Tensor tensor(graph::Value value);
+  Tensor operand(graph::Value value, std::size_t index) { return tensor(graph()[value].operands[index]); }
+  Tensor scratch(std::int64_t bytes, graph::DType dtype = graph::DType::f32);
+  Parts parts(std::int64_t count, std::int64_t bytes_each);
+  Tensor keep(Tensor tensor);
+
+  // The kernel is named after the nodes lowered or absorbed since the last one.
+  void emit(std::function<void(Step&)> run, bool prepares_input = false);
+  void emit_named(std::string name, std::function<void(Step&)> run, bool prepares_input = false);
+
+  // The nodes that read `value`, once for each use.
+  [[nodiscard]] const std::vector<graph::Value>& consumers(graph::Value value) { return consumers_[value]; }
+  // Whether `value` has exactly one use, be it by a node or as a result of the step.
+  [[nodiscard]] bool is_used_once(graph::Value value) const { return uses_.at(value) == 1; }
+  [[nodiscard]] bool is_used_only_by_nodes(graph::Value value) {
+    return uses_.at(value) == consumers(value).size();
+  }
+  // The node of kind Op that is the only use of `value`, if there is one.
+  template <class Op>
+  std::optional<graph::Value> only_consumer(graph::Value value) {
+    if (!is_used_once(value) || consumers(value).empty()) return std::nullopt;
+    const graph::Value consumer = consumers(value).front();
+    return graph()[consumer].template as<Op>() != nullptr ? std::optional(consumer) : std::nullopt;
+  }
+
+  // Marks a later node as done by the next kernel.
+  void absorb(graph::Value value);
+  // Marks a node as left to a kernel that comes later.
+  void postpone(graph::Value value) { done_.insert(value); }
+  Ending absorb_ending(graph::Value product);
+  // Absorbs the gradient of a ReLU whose result is `activation`, if `gradient` goes nowhere else. Returns the
+  // value to compute: that ReluGradient, or else `gradient` itself.
+  graph::Value absorb_relu_gradient(graph::Value gradient, graph::Value activation);
+
+  // What kernels leave for later ones, by the value that it belongs to.
+  std::map<graph::Value, Tensor> pool_winners;
+  std::map<graph::Value, PooledGradient> pooled_gradients;
+
+ private:
+  void lower(graph::Value value);
+  void copy_outputs();
+  void announce_gradients(std::set<graph::VariableId>& announced);
+
+  const graph::Graph* graph_;
+  const graph::Variables* variables_;
+  CompileOptions options_;
+  Machine* machine_;
+  State* state_;
+  Schedule schedule_;
+  std::map<graph::Value, std::vector<graph::Value>> consumers_;
+  std::map<graph::Value, std::size_t> uses_;
+  std::map<graph::Value, Buffer*> buffers_;
+  std::set<graph::Value> done_;
+  std::vector<graph::Value> in_next_kernel_;
+};
+
+// lower_layers.cpp
+void lower(Lowering& lowering, graph::Value value, const graph::op::Constant& constant);
+void lower(Lowering& lowering, graph::Value value, const graph::op::StepScalar& scalar);
+void lower(Lowering& lowering, graph::Value value, const graph::op::ScalePixels& scale);
+void lower(Lowering& lowering, graph::Value value, const graph::op::AugmentImages& augment);
+void lower(Lowering& lowering, graph::Value value, const graph::op::BiasAdd& add);
+void lower(Lowering& lowering, graph::Value value, const graph::op::BiasGradient& gradient);
+void lower(Lowering& lowering, graph::Value value, const graph::op::Relu& relu);
+void lower(Lowering& lowering, graph::Value value, const graph::op::ReluGradient& gradient);
+void lower(Lowering& lowering, graph::Value value, const graph::op::MaxPool& pool);
+void lower(Lowering& lowering, graph::Value value, const graph::op::MaxPoolGradient& gradient);
+void lower(Lowering& lowering, graph::Value value, const graph::op::LocalResponseNorm& norm);
+void lower(Lowering& lowering, graph::Value value, const graph::op::LocalResponseNormGradient& gradient);
+void lower(Lowering& lowering, graph::Value value, const graph::op::Dropout& dropout);
+void lower(Lowering& lowering, graph::Value value, const graph::op::Add& add);
+void lower(Lowering& lowering, graph::Value value, const graph::op::CrossEntropy& loss);
+void lower(Lowering& lowering, graph::Value value, const graph::op::CrossEntropyGradient& gradient);
+void lower(Lowering& lowering, graph::Value value, const graph::op::CountCorrect& count);
+void lower(Lowering& lowering, graph::Value value, const graph::op::L2Penalty& penalty);
+void lower(Lowering& lowering, graph::Value value, const graph::op::L2PenaltyGradient& gradient);
+
+// lower_convolution.cpp
+void lower(Lowering& lowering, graph::Value value, const graph::op::Convolution& convolution);
+void lower(Lowering& lowering, graph::Value value, const graph::op::ConvolutionInputGradient& gradient);
+void lower(Lowering& lowering, graph::Value value, const graph::op::ConvolutionFilterGradient& gradient);
+
+// lower_dense.cpp
+void lower(Lowering& lowering, graph::Value value, const graph::op::Dense& dense);
+void lower(Lowering& lowering, graph::Value value, const graph::op::DenseInputGradient& gradient);
+void lower(Lowering& lowering, graph::Value value, const graph::op::DenseWeightGradient& gradient);
+
+}  // namespace trainfare::backend::cpu

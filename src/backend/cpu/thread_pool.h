@@ -1,0 +1,77 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+namespace trainfare::backend::cpu {
+
+// Treats denormal numbers as zero on this thread while it lives: they are a hundred times slower on some
+// processors, and Adam's moments drift into them.
+class FlushDenormals {
+ public:
+  FlushDenormals();
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+  ~FlushDenormals();
+
+ private:
+  [[maybe_unused]] unsigned previous_ = 0;
+};
+
+// The one pool of threads, which oneDNN shares. The caller is thread 0 and works too.
+//
+// A job ends when its tasks are done, not when every thread has turned up, so a worker that the system has
+// put aside delays nobody unless it holds a task. Waiting threads spin for about as long as the gap between
+// two kernels, and then sleep.
+class ThreadPool {
+ public:
+  explicit ThreadPool(int threads);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  [[nodiscard]] int threads() const { return threads_; }
+  [[nodiscard]] static bool is_inside_task();
+
+  // Calls work(task, thread) for each task in [0, tasks). Which thread takes which task varies, so `thread`
+  // may choose scratch memory but must not affect a result. Tasks must not throw or start jobs.
+  template <class Work>
+  void for_each(std::int64_t tasks, const Work& work) {
+    run(tasks, &work, [](const void* erased, std::int64_t task, int thread) {
+      (*static_cast<const Work*>(erased))(task, thread);
+    });
+  }
+
+  // Calls work(begin, end, thread) on ranges that cover [0, count) and start at multiples of `grain`.
+  template <class Work>
+  void for_ranges(std::int64_t count, std::int64_t grain, const Work& work) {
+    const std::int64_t grains = (count + grain - 1) / grain;
+    const std::int64_t tasks = std::min<std::int64_t>(grains, std::int64_t{kTasksPerThread} * threads_);
+    for_each(tasks, [&](std::int64_t task, int thread) {
+      work(grains * task / tasks * grain, std::min(count, grains * (task + 1) / tasks * grain), thread);
+    });
+  }
+
+ private:
+  using Trampoline = void (*)(const void* work, std::int64_t task, int thread);
+  static constexpr int kTasksPerThread = 4;  // Lets a thread that was delayed hand over most of its share.
+
+  void run(std::int64_t tasks, const void* work, Trampoline trampoline);
+  void take_tasks(int thread);
+  void serve(int thread);
+  void stop();
+
+  int threads_;
+  // The current job. It changes only while `unclaimed_` and `unfinished_` are zero.
+  const void* work_ = nullptr;
+  Trampoline trampoline_ = nullptr;
+  int tasks_ = 0;
+  alignas(64) std::atomic<int> unclaimed_ = 0;  // Negative tells workers to leave.
+  alignas(64) std::atomic<int> unfinished_ = 0;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace trainfare::backend::cpu

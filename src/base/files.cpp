@@ -1,0 +1,109 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <system_error>
+
+#include "base/error.h"
+
+namespace trainfare {
+namespace fs = std::filesystem;
+namespace {
+
+std::string last_cause() { return std::generic_category().message(errno); }
+
+fs::path lock_file_in(const fs::path& folder) {
+  make_folder(folder);
+  return folder / ".lock";
+}
+
+}  // namespace
+
+Descriptor::Descriptor(const fs::path& path, int flags)
+    : descriptor_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
+
+Descriptor::~Descriptor() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+std::string read_file(const fs::path& path, std::size_t limit_bytes) {
+  const Descriptor file(path, O_RDONLY);
+  if (file.get() < 0) throw BadInput("cannot read {}: {}", path.string(), last_cause());
+  std::string contents;
+  std::array<char, 65536> block{};
+  while (const ssize_t count = ::read(file.get(), block.data(), block.size())) {
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) throw BadInput("cannot read {}: {}", path.string(), last_cause());
+    contents.append(block.data(), static_cast<std::size_t>(count));
+    if (contents.size() > limit_bytes) {
+      throw BadInput("{} is larger than the limit of {} MiB", path.string(), limit_bytes >> 20U);
+    }
+  }
+  return contents;
+}
+
+void make_folder(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) throw BadInput("cannot create the folder {}: {}", path.string(), error.message());
+}
+
+fs::path cache_folder() {
+  if (const char* cache = std::getenv("XDG_CACHE_HOME"); cache != nullptr && *cache != '\0') {
+    return fs::path(cache) / "trainfare";
+  }
+  if (const char* home = std::getenv("HOME"); home != nullptr && *home != '\0') {
+    return fs::path(home) / ".cache" / "trainfare";
+  }
+  throw BadInput("there is nowhere to keep downloads: set HOME or XDG_CACHE_HOME");
+}
+
+AtomicFile::AtomicFile(fs::path path)
+    : path_(std::move(path)),
+      partial_path_(fs::path(path_) += ".part"),
+      file_(partial_path_, O_WRONLY | O_CREAT | O_TRUNC) {
+  if (file_.get() < 0) fail();
+}
+
+AtomicFile::~AtomicFile() { ::unlink(partial_path_.c_str()); }
+
+void AtomicFile::fail() const { throw Error("cannot write {}: {}", path_.string(), last_cause()); }
+
+void AtomicFile::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(file_.get(), bytes.data(), bytes.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail();
+    bytes = bytes.subspan(static_cast<std::size_t>(count));
+  }
+}
+
+void AtomicFile::commit() {
+  if (::fsync(file_.get()) != 0 || ::rename(partial_path_.c_str(), path_.c_str()) != 0) fail();
+  // Makes the new name last through a power cut. Some network file systems refuse, and need no help.
+  const Descriptor folder(fs::absolute(path_).parent_path(), O_RDONLY | O_DIRECTORY);
+  if (folder.get() >= 0) ::fsync(folder.get());
+}
+
+void write_file_atomically(const fs::path& path, std::span<const std::byte> bytes) {
+  AtomicFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
+FolderLock::FolderLock(const fs::path& folder, IfTaken if_taken)
+    : file_(lock_file_in(folder), O_RDWR | O_CREAT) {
+  if (file_.get() < 0) throw BadInput("cannot write in {}: {}", folder.string(), last_cause());
+  // Any other failure means a file system without locks, as on some clusters; that is no reason to stop.
+  const int mode = if_taken == IfTaken::wait ? LOCK_EX : LOCK_EX | LOCK_NB;
+  if (::flock(file_.get(), mode) != 0 && errno == EWOULDBLOCK) {
+    throw BadInput("{} is in use by another trainfare process", folder.string());
+  }
+}
+
+}  // namespace trainfare

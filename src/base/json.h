@@ -1,0 +1,100 @@
+#pragma once
+
+// JSON to and from plain structs. A struct lists its fields once, for both directions, in a function beside
+// it:
+//
+//   void fields(json::Is<Point> auto& point, auto field) { field("x", point.x); field("y", point.y); }
+//
+// Reading leaves absent and null fields at their defaults and ignores unknown ones, so adding a field needs
+// no new format version. This header is slow to compile: include it in source files only.
+
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <concepts>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+
+namespace trainfare::json {
+
+template <class T, class Struct>
+concept Is = std::same_as<std::remove_const_t<T>, Struct>;
+
+template <class T>
+concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
+template <class T>
+concept List = std::same_as<T, std::vector<typename T::value_type>>;
+
+template <class T>
+nlohmann::ordered_json encode(const T& value) {
+  if constexpr (std::is_arithmetic_v<T> || std::same_as<T, std::string> ||
+                std::same_as<T, nlohmann::ordered_json>) {
+    return value;
+  } else if constexpr (Optional<T>) {
+    return value ? encode(*value) : nullptr;
+  } else if constexpr (List<T>) {
+    auto list = nlohmann::ordered_json::array();
+    for (const auto& item : value) list.push_back(encode(item));
+    return list;
+  } else {
+    auto object = nlohmann::ordered_json::object();
+    fields(value, [&](const char* name, const auto& member) { object[name] = encode(member); });
+    return object;
+  }
+}
+
+template <class T>
+void decode(const nlohmann::json& from, T& value, const std::string& where) {
+  const auto expect = [&](bool holds, const char* wanted) {
+    if (!holds)
+      throw BadInput("{} should be {}, not {}", where, wanted,
+                     from.is_number() ? from.dump() : from.type_name());
+  };
+  if constexpr (std::same_as<T, std::string>) {
+    expect(from.is_string(), "text");
+    value = from.get<std::string>();
+  } else if constexpr (std::floating_point<T>) {
+    expect(from.is_number(), "a number");
+    value = from.get<T>();
+  } else if constexpr (std::integral<T>) {
+    expect(from.is_number() && std::abs(from.get<double>()) < 9e18 && std::fmod(from.get<double>(), 1) == 0,
+           "a whole number");
+    value = from.get<T>();
+  } else if constexpr (Optional<T>) {
+    decode(from, value.emplace(), where);
+  } else if constexpr (List<T>) {
+    expect(from.is_array(), "a list");
+    for (const auto& item : from) decode(item, value.emplace_back(), where);
+  } else {
+    expect(from.is_object(), "an object");
+    fields(value, [&](const char* name, auto& member) {
+      const auto found = from.find(name);
+      if (found != from.end() && !found->is_null()) decode(*found, member, fmt::format("\"{}\"", name));
+    });
+  }
+}
+
+// Bytes that are not UTF-8, as a file's name may have, are replaced. An indent of -1 gives one line.
+template <class T>
+std::string to_text(const T& value, int indent = 2) {
+  return encode(value).dump(indent, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+// Throws BadInput with the cause; the caller adds which file it was.
+template <class T>
+T from_text(std::string_view text) {
+  T value{};
+  try {
+    decode(nlohmann::json::parse(text), value, "the top level");
+  } catch (const nlohmann::json::parse_error& error) {
+    throw BadInput("it is not JSON in UTF-8, or is cut short (at byte {})", error.byte);
+  } catch (const nlohmann::json::out_of_range&) {
+    throw BadInput("it holds a number too large to read");
+  }
+  return value;
+}
+
+}  // namespace trainfare::json

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace trainfare {
+
+// Lower-case ASCII letters and digits only, so that "RTX 3090" and "rtx-3090" compare equal.
+std::string letters_and_digits(std::string_view text);
+
+// "; did you mean X?" for the nearest of `names`, or nothing if none is near.
+std::string did_you_mean(std::string_view typed, std::span<const std::string> names);
+
+// `text` with control characters replaced, so that a name cannot break a line or drive the terminal.
+std::string printable(std::string_view text);
+
+// `text` as one word of a shell command.
+std::string shell_word(std::string_view text);
+
+}  // namespace trainfare

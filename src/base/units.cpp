@@ -1,0 +1,154 @@
+#include "base/units.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+
+#include "base/text.h"
+
+namespace trainfare {
+namespace {
+
+void skip_spaces(std::string_view& text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+}
+
+// Removes a leading number, and the spaces round it, from `text`.
+std::optional<double> take_number(std::string_view& text) {
+  skip_spaces(text);
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc() || !std::isfinite(value)) return std::nullopt;
+  text = {end, text.end()};
+  skip_spaces(text);
+  return value;
+}
+
+// Removes a leading unit from `text`.
+std::optional<double> take_unit_seconds(std::string_view& text) {
+  const auto* end =
+      std::ranges::find_if(text, [](unsigned char letter) { return std::isalpha(letter) == 0; });
+  std::string unit = letters_and_digits({text.begin(), end});
+  text = {end, text.end()};
+  if (unit.size() > 2 && unit.ends_with('s')) unit.pop_back();
+  constexpr auto kUnits = std::to_array<std::pair<std::string_view, double>>({{"ms", 1e-3},
+                                                                              {"s", 1},
+                                                                              {"sec", 1},
+                                                                              {"second", 1},
+                                                                              {"m", 60},
+                                                                              {"min", 60},
+                                                                              {"minute", 60},
+                                                                              {"h", 3600},
+                                                                              {"hr", 3600},
+                                                                              {"hour", 3600},
+                                                                              {"d", 86400},
+                                                                              {"day", 86400}});
+  for (const auto& [name, seconds] : kUnits) {
+    if (unit == name) return seconds;
+  }
+  return std::nullopt;
+}
+
+// H:MM:SS only: with two fields, nobody can tell hours from minutes.
+std::optional<double> parse_clock_seconds(std::string_view text) {
+  double seconds = 0;
+  for (int field = 0; field < 3; ++field) {
+    if (field > 0) {
+      if (!text.starts_with(':')) return std::nullopt;
+      text.remove_prefix(1);
+    }
+    const auto value = take_number(text);
+    if (!value || *value < 0 || (field > 0 && *value >= 60)) return std::nullopt;
+    seconds = (seconds * 60) + *value;
+  }
+  return text.empty() ? std::optional(seconds) : std::nullopt;
+}
+
+// Drops each comma or underscore that stands before exactly three digits; "1,5" keeps its comma and fails.
+std::string without_group_marks(std::string_view text) {
+  std::string plain;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const std::size_t digits_end = std::min(text.find_first_not_of("0123456789", i + 1), text.size());
+    const bool is_mark = i > 0 && (text[i] == ',' || text[i] == '_') && digits_end == i + 4;
+    if (!is_mark) plain += text[i];
+  }
+  return plain;
+}
+
+}  // namespace
+
+std::optional<double> parse_seconds(std::string_view text) {
+  if (text.find(':') != std::string_view::npos) return parse_clock_seconds(text);
+  double seconds = 0;
+  do {
+    const auto value = take_number(text);
+    const auto unit_seconds = take_unit_seconds(text);
+    if (!value || *value < 0 || !unit_seconds) return std::nullopt;
+    seconds += *value * *unit_seconds;
+    skip_spaces(text);
+  } while (!text.empty());
+  return seconds;
+}
+
+std::optional<std::int64_t> parse_count(std::string_view text) {
+  const std::string plain = without_group_marks(text);
+  std::string_view rest = plain;
+  auto value = take_number(rest);
+  if (!value) return std::nullopt;
+  if (rest == "k" || rest == "K") {
+    *value *= 1e3;
+  } else if (rest == "M") {
+    *value *= 1e6;
+  } else if (!rest.empty() ||
+             (plain.find('.') != std::string::npos && plain.find_first_of("eE") == std::string::npos)) {
+    return std::nullopt;  // "20.000" is twenty thousand in much of the world.
+  }
+  if (std::abs(*value) > 1e15 || std::abs(*value - std::round(*value)) > 1e-6) return std::nullopt;
+  return std::llround(*value);
+}
+
+std::optional<double> parse_number(std::string_view text) {
+  if (text.starts_with('$')) text.remove_prefix(1);
+  const auto value = take_number(text);
+  return text.empty() ? value : std::nullopt;
+}
+
+std::optional<double> parse_share(std::string_view text) {
+  auto value = take_number(text);
+  if (!value || (!text.empty() && text != "%")) return std::nullopt;
+  if (text == "%" || *value > 1) *value /= 100;
+  return *value > 0 && *value <= 1 ? value : std::nullopt;
+}
+
+std::string format_count(std::int64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
+
+std::string format_figure(double value) {
+  if (!std::isfinite(value) || value == 0 || std::abs(value) >= 1e15) return fmt::format("{:.3g}", value);
+  if (std::abs(value) >= 99.95) return format_count(std::llround(value));
+  const int decimals = 2 - static_cast<int>(std::floor(std::log10(std::abs(value) * 1.0005)));
+  return fmt::format("{:.{}f}", value, decimals);
+}
+
+std::string format_seconds(double seconds) {
+  if (seconds > 0 && seconds < 0.9995) return format_figure(seconds * 1e3) + " ms";
+  if (seconds < 59.95) return format_figure(seconds) + " s";
+  if (const auto whole = std::llround(seconds); seconds < 3599.5) {
+    return fmt::format("{} min {} s", whole / 60, whole % 60);
+  }
+  if (const auto minutes = std::llround(seconds / 60); seconds < 48 * 3600) {
+    return fmt::format("{} h {} min", minutes / 60, minutes % 60);
+  }
+  return format_figure(seconds / 86400) + " days";
+}
+
+std::string format_dollars(double dollars) {
+  if (dollars > 0 && dollars < 1e-4) return "<$0.0001";
+  if (dollars >= 999.995) return "$" + format_figure(dollars);
+  return fmt::format("${:.{}f}", dollars, dollars > 0 && dollars < 0.1 ? 4 : 2);
+}
+
+}  // namespace trainfare

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace trainfare {
+
+// Each parser takes the spellings that people type, and returns nothing for any other.
+
+// "90s", "1.5h", "93min58sec", "2 hours 5 minutes", "1:33:58". A bare number has no unit, so it is none.
+std::optional<double> parse_seconds(std::string_view text);
+// "20000", "20,000", "20_000", "20k", "1.5M", "2e4".
+std::optional<std::int64_t> parse_count(std::string_view text);
+// A finite number, with an optional leading "$".
+std::optional<double> parse_number(std::string_view text);
+// "0.99", "99%" or "99", as a share in (0, 1].
+std::optional<double> parse_share(std::string_view text);
+
+std::string format_seconds(double seconds);    // "12.3 ms", "45.1 s", "7 min 5 s", "3 h 12 min"
+std::string format_count(std::int64_t count);  // "20,000"
+std::string format_dollars(double dollars);    // "$0.0042", "$3.42", "$1,250"
+std::string format_figure(double value);       // Three significant digits: "0.0123", "45.1", "12,345"
+
+}  // namespace trainfare

@@ -1,0 +1,114 @@
+#include "cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace trainfare::cli {
+namespace {
+
+// Arguments that nothing took: a mistyped command or option, most likely.
+void refuse_leftovers(const CLI::App& app) {
+  const std::vector<std::string> leftovers = app.remaining();
+  if (leftovers.empty()) return;
+  std::vector<std::string> known;
+  for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->nonpositional()) known.push_back(option->get_name());
+  }
+  const std::string word = leftovers.front().substr(0, leftovers.front().find('='));
+  const bool is_top = app.get_parent() == nullptr;
+  const std::string hint = did_you_mean(word, known);
+  throw BadInput(
+      "unexpected argument '{}'{}", word,
+      hint.empty() ? fmt::format("; see trainfare {}--help", is_top ? "" : app.get_name() + " ") : hint);
+}
+
+}  // namespace
+
+void Arguments::flag(const std::string& name, const std::string& help, bool& target) {
+  command_->add_flag(name, target, help);
+}
+
+void Arguments::option(const OptionText& text, const Accept& accept) {
+  const auto accept_named = [accept, name = text.name](const std::string& value) {
+    try {
+      if (value.empty()) throw BadInput("needs a value");
+      accept(value);
+    } catch (const BadInput& error) {
+      throw BadInput("{} {}, not '{}'", name, error.what(), value);
+    }
+  };
+  command_->add_option_function<std::string>(text.name, accept_named, text.help)
+      ->type_name(text.placeholder)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+}
+
+void Arguments::required(const OptionText& text, std::string& target) {
+  command_->add_option(text.name, target, text.help)->type_name(text.placeholder)->required();
+}
+
+void Arguments::list(const OptionText& text, std::vector<std::string>& target, bool is_required) {
+  CLI::Option* option =
+      command_->add_option(text.name, target, text.help)->type_name(text.placeholder)->required(is_required);
+  if (option->nonpositional())
+    option->allow_extra_args(false);  // Or it would swallow the positionals after it.
+}
+
+Accept count_into(std::optional<std::int64_t>& target, std::int64_t least, std::int64_t most) {
+  return [&target, least, most](const std::string& text) {
+    target = parse_count(text);
+    if (!target || *target < least || *target > most) {
+      throw BadInput("needs a whole number from {} to {}", format_count(least), format_count(most));
+    }
+  };
+}
+
+Accept number_into(std::optional<double>& target, double least, double most) {
+  return [&target, least, most](const std::string& text) {
+    target = parse_number(text);
+    if (!target || *target < least || *target > most) {
+      throw BadInput("needs a number from {:g} to {:g}, with a point for decimals", least, most);
+    }
+  };
+}
+
+Command* parse(const std::vector<std::unique_ptr<Command>>& commands, int argument_count, char** arguments) {
+  CLI::App app("How long will this training take, what will it cost, and where should it run?", "trainfare");
+  app.set_version_flag("--version", "trainfare " TRAINFARE_VERSION);
+  app.require_subcommand(0, 1);
+  app.allow_extras();
+  app.get_formatter()->enable_footer_formatting(false);
+  for (const auto& command : commands) {
+    const Command::Help help = command->help();
+    std::string footer = "Examples:";
+    for (const std::string& example : help.examples)
+      footer += fmt::format("\n  trainfare {} {}", help.name, example);
+    Arguments declared(*app.add_subcommand(help.name, help.summary)->footer(footer));
+    command->declare(declared);
+  }
+
+  const auto refuse_all_leftovers = [&] {
+    refuse_leftovers(app);
+    for (const CLI::App* command : app.get_subcommands()) refuse_leftovers(*command);
+  };
+  try {
+    app.parse(argument_count, arguments);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return nullptr;
+  } catch (const CLI::ParseError& error) {
+    refuse_all_leftovers();
+    throw BadInput("{}; see --help", error.what());
+  }
+  refuse_all_leftovers();
+  for (const auto& command : commands) {
+    if (app.got_subcommand(command->help().name)) return command.get();
+  }
+  fmt::print(stderr, "{}", app.help());
+  throw BadInput("a command is needed; try: trainfare train deep-mnist --data sample --steps 1000");
+}
+
+}  // namespace trainfare::cli

@@ -1,0 +1,106 @@
+#include <fmt/ranges.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/console.h"
+#include "cli/setup_options.h"
+#include "report/run_text.h"
+#include "report/table.h"
+#include "train/bench.h"
+
+namespace trainfare::cli {
+namespace {
+
+constexpr double kSecondsEach = 20;
+constexpr std::int64_t kDefaultMostSteps = 20'000;
+
+std::string profile_text(const train::BenchResult& result) {
+  double total_seconds = 0;
+  for (const backend::KernelTime& kernel : result.kernels) total_seconds += kernel.seconds;
+  report::Table table({{result.run.name + ": kernel"},
+                       {"a step", report::Table::Align::right},
+                       {"share", report::Table::Align::right}});
+  for (const backend::KernelTime& kernel : result.kernels) {
+    if (kernel.seconds < total_seconds / 1000) continue;
+    table.add_row({kernel.name, format_seconds(kernel.seconds / static_cast<double>(result.run.steps)),
+                   fmt::format("{:.1f}%", 100 * kernel.seconds / total_seconds)});
+  }
+  return table.to_text() + "\n";
+}
+
+class BenchCommand final : public Command {
+ public:
+  [[nodiscard]] Help help() const override {
+    return {"bench",
+            "Time each reference workload on this machine, in about a minute",
+            {"--out runs/laptop", "cifar10 --precision bf16 --for 5s --profile"}};
+  }
+
+  void declare(Arguments& arguments) override {
+    arguments.list({"WORKLOAD", "", fmt::format("{} (default: all)", fmt::join(workloads::names(), ", "))},
+                   workloads_);
+    declare_setup(arguments, setup_, "synthetic");
+    arguments.option({"--for", "DURATION", "The longest time for each workload (default: 20s)"},
+                     [this](const std::string& text) {
+                       seconds_each_ = parse_seconds(text).value_or(0);
+                       if (seconds_each_ <= 0) throw BadInput("needs a duration, such as 5s");
+                     });
+    arguments.option({"--steps", "N", "The most steps for each workload (default: 20,000)"},
+                     count_into(most_steps_, 1, kMostSteps));
+    arguments.option({"--out", "DIR", "Gets a run folder for each workload (default: runs/bench)"},
+                     text_into(out_));
+    arguments.flag("--profile", "Also show the time of each fused kernel, on standard error", shows_profile_);
+    arguments.flag("--json", "Print the run records", is_json_);
+  }
+
+  ExitCode run() override {
+    const bool takes_all = workloads_.empty();
+    if (takes_all) workloads_ = workloads::names();
+    for (std::string& name : workloads_) name = workloads::find_definition(name).name;
+
+    std::vector<record::RunRecord> runs;
+    std::vector<std::pair<std::string, std::string>> skipped;  // Workload and reason.
+    for (const std::string& name : workloads_) {
+      try {
+        runs.push_back(bench_one(name));
+      } catch (const BadInput& error) {
+        // One --data seldom serves every workload, so those that it does not are left out.
+        if (!takes_all || setup_.data == data::kSynthetic) throw;
+        skipped.emplace_back(name, error.what());
+      }
+    }
+    if (runs.empty()) throw BadInput("{}", skipped.front().second);
+    for (const auto& [name, reason] : skipped) say("warning: ", fmt::format("left out {}: {}", name, reason));
+
+    print_result(is_json_ ? to_json(runs) : report::bench_table(runs));
+    suggest_next("plan " + shell_word((out_ / runs.back().name).string()), is_json_);
+    return ExitCode::success;
+  }
+
+ private:
+  record::RunRecord bench_one(const std::string& name) {
+    setup_.workload = name;
+    train::BenchResult result = [&] {
+      ConsoleObserver observer(seconds_each_);
+      return train::bench({setup_, seconds_each_, most_steps_.value_or(kDefaultMostSteps), out_ / name},
+                          observer);
+    }();
+    if (shows_profile_) fmt::print(stderr, "{}", profile_text(result));
+    return std::move(result.run);
+  }
+
+  std::vector<std::string> workloads_;
+  train::Setup setup_{.data = std::string(data::kSynthetic)};
+  double seconds_each_ = kSecondsEach;
+  std::optional<std::int64_t> most_steps_;
+  std::filesystem::path out_ = "runs/bench";
+  bool shows_profile_ = false;
+  bool is_json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> bench_command() { return std::make_unique<BenchCommand>(); }
+
+}  // namespace trainfare::cli

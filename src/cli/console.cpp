@@ -1,0 +1,106 @@
+#include "cli/console.h"
+
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <system_error>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "report/run_text.h"
+
+namespace trainfare::cli {
+namespace {
+
+std::atomic<bool> stop_requested = false;
+
+// Ctrl-C, a scheduler's warning and a preemption all mean "save and leave". A second Ctrl-C leaves at once.
+void catch_stop_signals() {
+  for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) {
+    struct sigaction action{};
+    action.sa_handler = [](int /*signal*/) { stop_requested = true; };
+    action.sa_flags = static_cast<int>(SA_RESTART | (signal == SIGINT ? SA_RESETHAND : 0));
+    sigaction(signal, &action, nullptr);
+  }
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);  // Losing the log's reader is no reason to lose the run.
+}
+
+}  // namespace
+
+void print_result(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw Error("cannot write the result: {}", std::generic_category().message(errno));
+  }
+}
+
+void say(std::string_view prefix, std::string_view text) {
+  std::ignore = std::fputs(fmt::format("{}{}\n", prefix, printable(text)).c_str(), stderr);
+}
+
+void suggest_next(const std::string& arguments, bool is_json) {
+  if (!is_json) print_result(fmt::format("\nNext: trainfare {}\n", printable(arguments)));
+}
+
+data::FetchProgress download_bars() {
+  struct Bar {
+    std::string file;
+    std::optional<report::Progress> progress;
+  };
+  return [bar = std::make_shared<Bar>()](const std::string& file, std::int64_t received_bytes,
+                                         std::int64_t total_bytes) {
+    const double now = monotonic_seconds();
+    if (!bar->progress || bar->file != file) {
+      bar->file = file;
+      bar->progress.emplace(report::Progress::Output::standard_error(), now);
+      say("Downloading ", file);
+    }
+    const auto megabytes = [](std::int64_t bytes) { return static_cast<double>(bytes) / 1e6; };
+    if (received_bytes == total_bytes) {
+      bar->progress->clear();
+    } else if (bar->progress->is_due(now)) {
+      bar->progress->show(now, total_bytes > 0 ? megabytes(received_bytes) / megabytes(total_bytes) : 0,
+                          total_bytes > 0 ? fmt::format("{:.1f} of {:.1f} MB", megabytes(received_bytes),
+                                                        megabytes(total_bytes))
+                                          : fmt::format("{:.1f} MB", megabytes(received_bytes)));
+    }
+  };
+}
+
+void ConsoleObserver::started(const record::RunRecord& run, const std::filesystem::path& folder) {
+  if (!limit_seconds_) catch_stop_signals();
+  say(limit_seconds_ ? "Timing " : "Training ",
+      fmt::format("{} in {} on {}", run.job ? run.job->workload : run.name, run.precision.value_or(""),
+                  report::machine_text(run)));
+  if (run.steps > 0) say("Resuming ", fmt::format("{} at step {}", folder.string(), format_count(run.steps)));
+  started_at_ = monotonic_seconds();
+  first_step_ = run.steps;
+  progress_.emplace(report::Progress::Output::standard_error(), started_at_);
+}
+
+void ConsoleObserver::stepped(const record::RunRecord& run) {
+  const double now = monotonic_seconds();
+  if (!progress_ || !progress_->is_due(now)) return;
+  const double seconds = now - started_at_;
+  const double steps_per_second = static_cast<double>(run.steps - first_step_) / seconds;
+  if (limit_seconds_) {
+    progress_->show(
+        now, seconds / *limit_seconds_,
+        fmt::format("{} steps, {} steps/s", format_count(run.steps), format_figure(steps_per_second)));
+    return;
+  }
+  const auto done = static_cast<double>(run.steps);
+  const auto total = static_cast<double>(run.total_steps.value_or(run.steps));
+  progress_->show(now, done / total,
+                  report::progress_text(run, steps_per_second, (total - done) / steps_per_second));
+}
+
+void ConsoleObserver::warned(const std::string& warning) {
+  if (progress_) progress_->clear();
+  say("warning: ", warning);
+}
+
+bool ConsoleObserver::wants_to_stop() { return stop_requested; }
+
+}  // namespace trainfare::cli

@@ -1,0 +1,43 @@
+#pragma once
+
+// Results go to standard output, and everything else to standard error.
+
+#include <optional>
+#include <string>
+
+#include "data/data_set.h"
+#include "report/progress.h"
+#include "train/observer.h"
+
+namespace trainfare::cli {
+
+// Throws Error if standard output does not take it.
+void print_result(std::string_view text);
+// One line on standard error.
+void say(std::string_view prefix, std::string_view text);
+// The likely next command. It follows a result in text, and stays out of the way of one in JSON.
+void suggest_next(const std::string& arguments, bool is_json);
+
+// A bar for each file, for as long as the result lives.
+data::FetchProgress download_bars();
+
+// Shows a run as it goes.
+class ConsoleObserver final : public train::Observer {
+ public:
+  // A benchmark ends by the clock, after `limit_seconds`, and needs no saving when told to stop.
+  explicit ConsoleObserver(std::optional<double> limit_seconds = std::nullopt)
+      : limit_seconds_(limit_seconds) {}
+
+  void started(const record::RunRecord& run, const std::filesystem::path& folder) override;
+  void stepped(const record::RunRecord& run) override;
+  void warned(const std::string& warning) override;
+  bool wants_to_stop() override;
+
+ private:
+  std::optional<double> limit_seconds_;
+  std::optional<report::Progress> progress_;
+  double started_at_ = 0;
+  std::int64_t first_step_ = 0;
+};
+
+}  // namespace trainfare::cli

@@ -1,0 +1,37 @@
+#include "cli/setup_options.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/console.h"
+
+namespace trainfare::cli {
+
+void declare_setup(Arguments& arguments, train::Setup& setup, const std::string& data_default) {
+  setup.fetch_progress = download_bars();
+  arguments.option({"--data", "PATH|sample|synthetic",
+                    "A folder or archive, 5,000 built-in digits, or noise (default: " + data_default + ")"},
+                   text_into(setup.data));
+  arguments.option({"--batch", "N", "Examples a step (default: the workload's)"},
+                   count_into(setup.batch, 1, 1'000'000));
+  arguments.option({"--precision", "fp32|bf16", "Of activations; weights stay fp32 (default: fp32)"},
+                   [&setup](const std::string& text) {
+                     const std::string name = letters_and_digits(text);
+                     const bool is_bf16 = name == "bf16" || name == "bfloat16";
+                     if (!is_bf16 && name != "fp32" && name != "float32")
+                       throw BadInput("needs fp32 or bf16");
+                     setup.precision = is_bf16 ? graph::DType::bf16 : graph::DType::f32;
+                   });
+  arguments.option({"--device", "cpu", "Where to run (default: cpu)"}, text_into(setup.device));
+  arguments.option({"--threads", "N", "Threads (default: all usable cores)"},
+                   count_into(setup.threads, 1, 1024));
+  arguments.option({"--seed", "N", "Of the weights, the order of examples and all other chance (default: 0)"},
+                   [&setup](const std::string& text) {
+                     std::optional<std::int64_t> seed;
+                     count_into(seed, 0, UINT32_MAX)(text);
+                     setup.seed = static_cast<std::uint32_t>(seed.value_or(0));
+                   });
+  arguments.option({"--price", "PER_HOUR", "What this machine costs, in dollars"},
+                   number_into(setup.price_per_hour, 0, 1e6));
+}
+
+}  // namespace trainfare::cli

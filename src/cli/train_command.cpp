@@ -1,0 +1,89 @@
+#include <fmt/ranges.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/console.h"
+#include "cli/setup_options.h"
+#include "report/run_text.h"
+#include "train/trainer.h"
+
+namespace trainfare::cli {
+namespace {
+
+train::Interval parse_interval(const std::string& text) {
+  // A duration first, so that "5M" is five minutes rather than five million steps.
+  if (const auto seconds = parse_seconds(text); seconds && *seconds > 0) return {.seconds = *seconds};
+  if (const auto steps = parse_count(text); steps && *steps > 0) return {.steps = steps};
+  throw BadInput("needs a number of steps, such as 500, or a duration, such as 5min");
+}
+
+class TrainCommand final : public Command {
+ public:
+  [[nodiscard]] Help help() const override {
+    return {"train",
+            "Train a reference workload; the same command resumes it",
+            {"deep-mnist --data sample --steps 1000", "deep-mnist --target-accuracy 0.99 --price 0.40",
+             "cifar10 --precision bf16 --checkpoint-every 5min --out runs/cifar"}};
+  }
+
+  void declare(Arguments& arguments) override {
+    arguments.required({"WORKLOAD", "", fmt::format("{}", fmt::join(workloads::names(), ", "))},
+                       options_.setup.workload);
+    arguments.option({"--steps", "N", "Steps in all (default: the workload's full job)"},
+                     count_into(options_.steps, 1, kMostSteps));
+    declare_setup(arguments, options_.setup, "download it once");
+    arguments.option({"--learning-rate", "RATE", "The initial rate (default: the workload's)"},
+                     number_into(options_.setup.learning_rate, 0, 3e38));
+    arguments.option(
+        {"--target-accuracy", "SHARE", "Stop once the test accuracy reaches this, as 0.99 or 99%"},
+        [this](const std::string& text) {
+          options_.target_accuracy = parse_share(text);
+          if (!options_.target_accuracy) throw BadInput("needs a share such as 0.99 or 99%");
+        });
+    arguments.option({"--evaluate-every", "STEPS",
+                      "How often to test (default: so that it takes under a tenth of the time)"},
+                     count_into(options_.evaluate_every_steps, 1, kMostSteps));
+    arguments.option({"--checkpoint-every", "STEPS|DURATION", "How often to save (default: 1min)"},
+                     [this](const std::string& text) { options_.checkpoint_every = parse_interval(text); });
+    arguments.option({"--out", "RUN", "The run's folder (default: runs/WORKLOAD)"}, text_into(options_.out));
+    arguments.option({"--name", "TEXT", "The run's name in tables (default: its folder's)"},
+                     text_into(options_.name));
+    arguments.flag("--restart", "Discard what the run's folder holds, and begin again", options_.restart);
+    arguments.flag("--json", "Print the run record", is_json_);
+  }
+
+  ExitCode run() override {
+    const train::Outcome outcome = [&] {
+      ConsoleObserver observer;
+      return train::train(options_, observer);
+    }();
+    const record::RunRecord& run = outcome.run;
+    print_result(is_json_ ? to_json(run) : report::run_summary(run));
+    if (run.status == record::status::kFailed) throw Error("{}", run.warnings.back());
+
+    if (run.status == record::status::kInterrupted) {
+      say("Saved in ", outcome.folder.string() + ". Run the same command again to resume.");
+      return ExitCode::interrupted;
+    }
+    if (!is_json_)
+      print_result(printable(fmt::format("The record and the model are in {}", outcome.folder.string())) +
+                   "\n");
+    const std::int64_t full_steps = workloads::find_definition(options_.setup.workload).steps;
+    const bool was_a_trial = run.total_steps < full_steps;
+    suggest_next(fmt::format("plan {}{}", shell_word(outcome.folder.string()),
+                             was_a_trial ? fmt::format(" --steps {}", full_steps) : ""),
+                 is_json_);
+    return ExitCode::success;
+  }
+
+ private:
+  train::TrainOptions options_;
+  bool is_json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> train_command() { return std::make_unique<TrainCommand>(); }
+
+}  // namespace trainfare::cli

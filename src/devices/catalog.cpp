@@ -1,0 +1,93 @@
+#include "devices/catalog.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
+
+namespace trainfare {
+namespace embedded {
+std::string_view device_table();
+}
+
+namespace devices {
+
+namespace {
+
+struct Table {
+  std::vector<Device> devices;
+};
+void fields(json::Is<Table> auto& table, auto field) { field("devices", table.devices); }
+
+// The words of a name that tell devices apart.
+std::vector<std::string> words_of(std::string_view name) {
+  std::vector<std::string> words;
+  while (!name.empty()) {
+    const std::size_t end = std::min(name.find_first_of(" -_"), name.size());
+    std::string word = letters_and_digits(name.substr(0, end));
+    name.remove_prefix(std::min(end + 1, name.size()));
+    if (word.starts_with("sxm")) word = "sxm";
+    if (word == "v5litepod") word = "v5e";
+    const bool is_maker =
+        word == "nvidia" || word == "geforce" || word == "tesla" || word == "amd" || word == "instinct";
+    if (!word.empty() && !is_maker && !word.starts_with("hbm")) words.push_back(std::move(word));
+  }
+  if (words.size() == 3 && words[0] == "tpu") words.pop_back();  // The size of the slice.
+  return words;
+}
+
+std::string joined(const std::vector<std::string>& words) {
+  std::string text;
+  for (const std::string& word : words) text += word;
+  return text;
+}
+
+// Whether `typed` is the id, less some of the words that only give its variant or its brand.
+bool is_short_for(const std::vector<std::string>& typed, const Device& device) {
+  const std::vector<std::string> words = words_of(device.id);
+  const auto is_in = [](const std::vector<std::string>& list, const std::string& word) {
+    return std::ranges::find(list, word) != list.end();
+  };
+  const auto is_optional = [](const std::string& word) {
+    static const std::set<std::string> optional{"sxm", "pcie", "nvl",    "gcd", "rtx",
+                                                "gtx", "grid", "quadro", "tpu"};
+    return word.ends_with("gb") || optional.contains(word);
+  };
+  const std::string own_memory = fmt::format("{}gb", device.memory_gb);
+  return std::ranges::all_of(typed,
+                             [&](const auto& word) { return is_in(words, word) || word == own_memory; }) &&
+         std::ranges::all_of(words,
+                             [&](const auto& word) { return is_in(typed, word) || is_optional(word); });
+}
+
+}  // namespace
+
+const std::vector<Device>& catalog() {
+  static const Table table = json::from_text<Table>(embedded::device_table());
+  return table.devices;
+}
+
+const Device* find(std::string_view name) {
+  const std::vector<std::string> typed = words_of(name);
+  const auto rank = [](const Device& device) {
+    return std::pair(!device.id.ends_with("sxm"), device.memory_gb);
+  };
+  const Device* best = nullptr;
+  for (const Device& device : catalog()) {
+    if (joined(typed) == letters_and_digits(device.id)) return &device;
+    if (is_short_for(typed, device) && (best == nullptr || rank(device) < rank(*best))) best = &device;
+  }
+  return best;
+}
+
+const Device& require(std::string_view name) {
+  if (const Device* device = find(name)) return *device;
+  std::vector<std::string> ids;
+  for (const Device& device : catalog()) ids.push_back(device.id);
+  throw BadInput("unknown device '{}' (`trainfare devices` lists them){}", name, did_you_mean(name, ids));
+}
+
+}  // namespace devices
+}  // namespace trainfare

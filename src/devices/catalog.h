@@ -1,0 +1,42 @@
+#pragma once
+
+#include <concepts>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace trainfare::devices {
+
+// One GPU die or one TPU chip. Peaks are dense, and absent where the device lacks that arithmetic.
+struct Device {
+  std::string id;
+  std::optional<double> fp32_tflops;
+  std::optional<double> tf32_tflops;
+  std::optional<double> half_tflops;  // fp16 or bf16.
+  double memory_gb = 0;
+  double bandwidth_gb_per_second = 0;
+
+  [[nodiscard]] bool is_tpu() const { return id.starts_with("tpu"); }
+};
+
+// For base/json.h.
+template <class D>
+  requires std::same_as<std::remove_const_t<D>, Device>
+void fields(D& device, auto field) {
+  field("id", device.id);
+  field("fp32_tflops", device.fp32_tflops);
+  field("tf32_tflops", device.tf32_tflops);
+  field("half_tflops", device.half_tflops);
+  field("memory_gb", device.memory_gb);
+  field("bandwidth_gb_per_second", device.bandwidth_gb_per_second);
+}
+
+const std::vector<Device>& catalog();
+
+// Takes an id or a usual spelling: "A100", "RTX 3090", "Tesla T4", "tpu-v2-8". Where a name covers several
+// variants, it means the one that clouds rent most: SXM, with the least memory. Null if unknown.
+const Device* find(std::string_view name);
+// As `find`, but throws BadInput with a suggestion.
+const Device& require(std::string_view name);
+
+}  // namespace trainfare::devices

@@ -1,0 +1,172 @@
+#include "graph/graph.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace trainfare::graph {
+namespace {
+
+void expect(bool holds, std::string_view operation, std::string_view wanted, const TensorType& got) {
+  if (!holds) throw Error("{}: expected {}, got {}", operation, wanted, got.to_string());
+}
+
+}  // namespace
+
+std::string_view name_of(const Operation& operation) {
+  return std::visit([]<class Op>(const Op&) { return Op::kName; }, operation);
+}
+
+Value Graph::append(Operation operation, std::vector<Value> operands, TensorType type) {
+  nodes_.push_back({std::move(operation), std::move(operands), std::move(type), layer_});
+  return Value{nodes_.size() - 1};
+}
+
+const TensorType& Graph::activation(std::string_view operation, Value value) const {
+  const TensorType& got = type(value);
+  const bool is_real = got.dtype == DType::f32 || got.dtype == DType::bf16;
+  expect(is_real && got.shape.size() >= 2, operation, "a batch of f32 or bf16 activations", got);
+  return got;
+}
+
+const Shape& Graph::weights_shape(std::string_view operation, Value value, std::size_t dimensions) const {
+  const TensorType& got = type(value);
+  expect((*this)[value].as<op::Read>() != nullptr && got.shape.size() == dimensions, operation,
+         fmt::format("a variable of {} dimensions", dimensions), got);
+  return got.shape;
+}
+
+Value Graph::input(TensorType type) { return inputs_.emplace_back(append(op::Input{}, {}, std::move(type))); }
+
+Value Graph::read(const Variables& variables, VariableId id) {
+  if (!reads_.contains(id)) reads_[id] = append(op::Read{id}, {}, variables[id].type());
+  return reads_[id];
+}
+
+Value Graph::constant(float value) { return append(op::Constant{value}, {}, {}); }
+
+Value Graph::step_scalar(std::function<double(std::int64_t)> at) {
+  return append(op::StepScalar{std::move(at)}, {}, {});
+}
+
+Value Graph::scale_pixels(Value bytes, float factor, DType dtype) {
+  expect(type(bytes).dtype == DType::u8, op::ScalePixels::kName, "bytes", type(bytes));
+  return append(op::ScalePixels{factor}, {bytes}, {dtype, type(bytes).shape});
+}
+
+Value Graph::augment_images(Value bytes, op::AugmentImages how, DType dtype) {
+  const Shape& shape = type(bytes).shape;
+  const Extent crop = how.crop;
+  expect(type(bytes).dtype == DType::u8 && shape.size() == 4 && shape[1] >= crop.rows &&
+             shape[2] >= crop.columns && shape[3] <= 4,
+         op::AugmentImages::kName, "byte images of up to 4 channels, no smaller than the crop", type(bytes));
+  return append(std::move(how), {bytes}, {dtype, {shape[0], crop.rows, crop.columns, shape[3]}});
+}
+
+Value Graph::convolution(Value images, Value filter, Extent stride, Padding padding) {
+  const TensorType& x = activation(op::Convolution::kName, images);
+  const Shape& w = weights_shape(op::Convolution::kName, filter, 4);
+  const Window window{.size = {w[0], w[1]}, .stride = stride, .padding = padding};
+  const Geometry at = geometry_of(window, x.shape);
+  expect(at.channels == w[2], op::Convolution::kName, fmt::format("{} channels", w[2]), x);
+  return append(op::Convolution{window}, {images, filter},
+                {x.dtype, {at.batch, at.output.rows, at.output.columns, w[3]}});
+}
+
+Value Graph::dense(Value x, Value weights) {
+  const TensorType& in = activation(op::Dense::kName, x);
+  const Shape& w = weights_shape(op::Dense::kName, weights, 2);
+  expect(in.shape == Shape{in.shape[0], w[0]}, op::Dense::kName, fmt::format("rows of {}", w[0]), in);
+  return append(op::Dense{}, {x, weights}, {in.dtype, {in.shape[0], w[1]}});
+}
+
+Value Graph::bias_add(Value x, Value bias) {
+  const TensorType& in = activation(op::BiasAdd::kName, x);
+  const std::int64_t channels = weights_shape(op::BiasAdd::kName, bias, 1)[0];
+  expect(in.shape.back() == channels, op::BiasAdd::kName, fmt::format("{} channels", channels), in);
+  return append(op::BiasAdd{}, {x, bias}, in);
+}
+
+Value Graph::relu(Value x) { return append(op::Relu{}, {x}, activation(op::Relu::kName, x)); }
+
+Value Graph::max_pool(Value images, Window window) {
+  const TensorType& x = activation(op::MaxPool::kName, images);
+  const Geometry at = geometry_of(window, x.shape);
+  return append(op::MaxPool{window}, {images},
+                {x.dtype, {at.batch, at.output.rows, at.output.columns, at.channels}});
+}
+
+Value Graph::local_response_norm(Value x, op::LocalResponseNorm how) {
+  return append(how, {x}, activation(op::LocalResponseNorm::kName, x));
+}
+
+Value Graph::dropout(Value x, op::Dropout how) {
+  return append(std::move(how), {x}, activation(op::Dropout::kName, x));
+}
+
+Value Graph::reshape(Value x, Shape shape) {
+  expect(type(x).elements() == element_count(shape), op::Reshape::kName,
+         fmt::format("{} elements", element_count(shape)), type(x));
+  return append(op::Reshape{}, {x}, {type(x).dtype, std::move(shape)});
+}
+
+Value Graph::add(Value a, Value b) {
+  expect(type(a).dtype == DType::f32 || type(a).dtype == DType::bf16, op::Add::kName, "f32 or bf16", type(a));
+  expect(type(a) == type(b), op::Add::kName, type(a).to_string(), type(b));
+  return append(op::Add{}, {a, b}, type(a));
+}
+
+Value Graph::score(Operation operation, Value logits, Value labels) {
+  const std::string_view name = name_of(operation);
+  const TensorType& scores = activation(name, logits);
+  expect(scores.shape.size() == 2, name, "one row of logits an example", scores);
+  const TensorType wanted{DType::i32, {scores.shape[0]}};
+  expect(type(labels) == wanted, name, wanted.to_string(), type(labels));
+  return append(std::move(operation), {logits, labels}, {});
+}
+
+Value Graph::cross_entropy(Value logits, Value labels) { return score(op::CrossEntropy{}, logits, labels); }
+
+Value Graph::count_correct(Value logits, Value labels) { return score(op::CountCorrect{}, logits, labels); }
+
+Value Graph::l2_penalty(Value weights, float strength) {
+  expect(type(weights).dtype == DType::f32, op::L2Penalty::kName, "f32", type(weights));
+  return append(op::L2Penalty{strength}, {weights}, {});
+}
+
+void Graph::add_assignment(const Variables& variables, Assignment assignment) {
+  const TensorType wanted = variables[assignment.variable].type();
+  expect(type(assignment.value) == wanted, "assignment", wanted.to_string(), type(assignment.value));
+  // Back ends assign in order, in place: a source that is already overwritten would give the wrong value.
+  if (const auto* source = (*this)[assignment.value].as<op::Read>()) {
+    if (std::ranges::find(assignments_, source->variable, &Assignment::variable) != assignments_.end()) {
+      throw Error("assignment: {} is assigned earlier in the same step", variables[source->variable].name);
+    }
+  }
+  assignments_.push_back(assignment);
+}
+
+std::vector<Value> Graph::results() const {
+  std::vector<Value> values = outputs_;
+  for (const Assignment& assignment : assignments_) values.push_back(assignment.value);
+  for (const Update& update : updates_) {
+    values.insert(values.end(), {update.gradient, update.rate});
+    if (update.average) values.push_back(update.average->decay);
+  }
+  return values;
+}
+
+std::vector<Value> Graph::live_values() const {
+  std::vector<bool> is_live(size());
+  for (const Value value : results()) is_live[static_cast<std::size_t>(value)] = true;
+  std::vector<Value> live;
+  for (std::size_t i = size(); i-- > 0;) {
+    if (!is_live[i]) continue;
+    live.push_back(Value{i});
+    for (const Value operand : nodes_[i].operands) is_live[static_cast<std::size_t>(operand)] = true;
+  }
+  std::ranges::reverse(live);
+  return live;
+}
+
+}  // namespace trainfare::graph

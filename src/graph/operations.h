@@ -1,0 +1,181 @@
+#pragma once
+
+// What a node of a graph can be. This file is the specification that every back end implements. Each comment
+// starts with the node's operands; `g` is the gradient of the forward operation's result.
+//
+// Activations are f32 or bf16, and a result has the type of its activation operand. Weights and their
+// gradients are always f32: a back end may round them on use. Sums are accumulated in f32.
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "graph/variables.h"
+#include "graph/window.h"
+
+namespace trainfare::graph {
+namespace op {
+
+// (): a tensor that the caller supplies for each step.
+struct Input {
+  static constexpr std::string_view kName = "input";
+};
+// (): a variable's value as the step begins.
+struct Read {
+  static constexpr std::string_view kName = "read";
+  VariableId variable;
+};
+// (): a scalar.
+struct Constant {
+  static constexpr std::string_view kName = "constant";
+  float value = 0;
+};
+// (): a scalar that the host works out from the step's index, such as a learning rate.
+struct StepScalar {
+  static constexpr std::string_view kName = "step_scalar";
+  std::function<double(std::int64_t step)> at;
+};
+
+// (bytes): each byte times `factor`.
+struct ScalePixels {
+  static constexpr std::string_view kName = "scale_pixels";
+  float factor = 1;
+};
+// (byte images): a crop of each, less its mean, over max(its standard deviation, 1 / sqrt(its size)).
+// Undistorted, the crop is central. Distorted, draws 0 to 3 of the example's key give the top row, the left
+// column, a mirror (below one half) and a contrast factor in [0.2, 1.8) about each channel's mean. There is
+// no draw for brightness, which subtracting the mean would cancel.
+struct AugmentImages {
+  static constexpr std::string_view kName = "augment_images";
+  Extent crop;
+  bool distort = false;
+  std::string purpose;  // An example's key is RandomKey(seed).fold(purpose).fold(step).fold(place in batch).
+};
+
+// (images, filter): cross-correlation.
+struct Convolution {
+  static constexpr std::string_view kName = "convolution";
+  Window window;
+};
+// (g, filter)
+struct ConvolutionInputGradient {
+  static constexpr std::string_view kName = "convolution_input_gradient";
+  Window window;
+};
+// (images, g)
+struct ConvolutionFilterGradient {
+  static constexpr std::string_view kName = "convolution_filter_gradient";
+  Window window;
+};
+
+// (x, weights): the matrix product.
+struct Dense {
+  static constexpr std::string_view kName = "dense";
+};
+// (g, weights)
+struct DenseInputGradient {
+  static constexpr std::string_view kName = "dense_input_gradient";
+};
+// (x, g)
+struct DenseWeightGradient {
+  static constexpr std::string_view kName = "dense_weight_gradient";
+};
+
+// (x, bias): along the last dimension.
+struct BiasAdd {
+  static constexpr std::string_view kName = "bias_add";
+};
+// (g): the sum over all dimensions but the last.
+struct BiasGradient {
+  static constexpr std::string_view kName = "bias_gradient";
+};
+
+// (x)
+struct Relu {
+  static constexpr std::string_view kName = "relu";
+};
+// (the Relu's result, g)
+struct ReluGradient {
+  static constexpr std::string_view kName = "relu_gradient";
+};
+
+// (images): padding never wins, and the first of equal values does.
+struct MaxPool {
+  static constexpr std::string_view kName = "max_pool";
+  Window window;
+};
+// (images, the MaxPool's result, g)
+struct MaxPoolGradient {
+  static constexpr std::string_view kName = "max_pool_gradient";
+  Window window;
+};
+
+// (x): x / (1 + alpha * the sum of squares over the channels within `radius`)^0.75.
+struct LocalResponseNorm {
+  static constexpr std::string_view kName = "local_response_norm";
+  std::int64_t radius = 0;
+  float alpha = 0;
+};
+// (x, g)
+struct LocalResponseNormGradient {
+  static constexpr std::string_view kName = "local_response_norm_gradient";
+  LocalResponseNorm norm;
+};
+
+// (x): element i of an example becomes x / keep if draw i of the example's key is below `keep`, or else 0.
+// Applied to a gradient, it is its own derivative.
+struct Dropout {
+  static constexpr std::string_view kName = "dropout";
+  float keep = 1;
+  std::string purpose;  // As in AugmentImages.
+};
+
+// (x)
+struct Reshape {
+  static constexpr std::string_view kName = "reshape";
+};
+// (a, b): of one type.
+struct Add {
+  static constexpr std::string_view kName = "add";
+};
+
+// (logits, labels): the sum of the examples' softmax cross-entropies, over the batch size. A negative label
+// marks an example that only fills up the batch: it counts as zero here and in the next two operations.
+struct CrossEntropy {
+  static constexpr std::string_view kName = "cross_entropy";
+};
+// (logits, labels, g)
+struct CrossEntropyGradient {
+  static constexpr std::string_view kName = "cross_entropy_gradient";
+};
+// (logits, labels): how many labels are the first of the highest logits, as an f32 scalar.
+struct CountCorrect {
+  static constexpr std::string_view kName = "count_correct";
+};
+
+// (weights): strength / 2 times the sum of squares.
+struct L2Penalty {
+  static constexpr std::string_view kName = "l2_penalty";
+  float strength = 0;
+};
+// (weights, g)
+struct L2PenaltyGradient {
+  static constexpr std::string_view kName = "l2_penalty_gradient";
+  float strength = 0;
+};
+
+}  // namespace op
+
+using Operation =
+    std::variant<op::Input, op::Read, op::Constant, op::StepScalar, op::ScalePixels, op::AugmentImages,
+                 op::Convolution, op::ConvolutionInputGradient, op::ConvolutionFilterGradient, op::Dense,
+                 op::DenseInputGradient, op::DenseWeightGradient, op::BiasAdd, op::BiasGradient, op::Relu,
+                 op::ReluGradient, op::MaxPool, op::MaxPoolGradient, op::LocalResponseNorm,
+                 op::LocalResponseNormGradient, op::Dropout, op::Reshape, op::Add, op::CrossEntropy,
+                 op::CrossEntropyGradient, op::CountCorrect, op::L2Penalty, op::L2PenaltyGradient>;
+
+std::string_view name_of(const Operation& operation);
+
+}  // namespace trainfare::graph

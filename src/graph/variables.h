@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "graph/tensor.h"
+
+namespace trainfare::graph {
+
+enum class VariableId : std::size_t {};
+
+struct Fill {
+  float value = 0;
+};
+// Normal(0, sigma), redrawn beyond two sigma.
+struct TruncatedNormal {
+  float sigma = 1;
+};
+// The values that another variable starts with.
+struct CopyOf {
+  VariableId source;
+};
+using Initializer = std::variant<Fill, TruncatedNormal, CopyOf>;
+
+enum class Role { parameter, optimizer_state, average };
+
+// A tensor of fp32 that lasts from step to step, and so belongs in a checkpoint.
+struct Variable {
+  std::string name;
+  Shape shape;
+  Initializer initializer;
+  Role role = Role::parameter;
+
+  [[nodiscard]] TensorType type() const { return {DType::f32, shape}; }
+};
+
+// The state that all of a program's entry points share.
+class Variables {
+ public:
+  VariableId add(Variable variable);
+
+  [[nodiscard]] const Variable& operator[](VariableId id) const {
+    return all_.at(static_cast<std::size_t>(id));
+  }
+  [[nodiscard]] VariableId named(std::string_view name) const;
+  [[nodiscard]] std::vector<VariableId> ids() const;
+  [[nodiscard]] std::vector<VariableId> parameters() const;
+  [[nodiscard]] std::int64_t parameter_count() const;
+
+  // Depends on the seed and the variable's name alone, so it is the same for every back end.
+  void write_initial_values(VariableId id, std::uint32_t seed, std::span<float> values) const;
+
+ private:
+  std::vector<Variable> all_;
+};
+
+}  // namespace trainfare::graph

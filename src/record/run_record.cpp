@@ -1,0 +1,193 @@
+#include "record/run_record.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/json.h"
+
+namespace trainfare::record {
+
+void fields(json::Is<Job> auto& job, auto field) {
+  field("workload", job.workload);
+  field("data", job.data);
+  field("data_checksum", job.data_checksum);
+  field("seed", job.seed);
+  field("batch", job.batch);
+  field("learning_rate", job.learning_rate);
+}
+
+void fields(json::Is<Machine> auto& machine, auto field) {
+  field("cpu", machine.cpu);
+  field("instruction_set", machine.instruction_set);
+  field("threads", machine.threads);
+  field("memory_bytes", machine.memory_bytes);
+}
+
+void fields(json::Is<CurvePoint> auto& point, auto field) {
+  field("step", point.step);
+  field("seconds", point.seconds);
+  field("loss", point.loss);
+  field("test_loss", point.test_loss);
+  field("accuracy", point.accuracy);
+}
+
+void fields(json::Is<Operation> auto& operation, auto field) {
+  field("layer", operation.layer);
+  field("kind", operation.kind);
+  field("flops", operation.flops);
+  field("bytes", operation.bytes);
+}
+
+void fields(json::Is<RunRecord> auto& run, auto field) {
+  field("format", run.format);
+  field("name", run.name);
+  field("command", run.command);
+  field("engine", run.engine);
+  field("status", run.status);
+  field("started_at", run.started_at);
+  field("device", run.device);
+  field("device_count", run.device_count);
+  field("precision", run.precision);
+  field("step_unit", run.step_unit);
+  field("steps", run.steps);
+  field("total_steps", run.total_steps);
+  field("examples_per_step", run.examples_per_step);
+  field("dataset_size", run.dataset_size);
+  field("seconds_per_step", run.seconds_per_step);
+  field("seconds_per_step_low", run.seconds_per_step_low);
+  field("seconds_per_step_high", run.seconds_per_step_high);
+  field("input_seconds_per_step", run.input_seconds_per_step);
+  field("bottleneck", run.bottleneck);
+  field("pause_seconds_per_step", run.pause_seconds_per_step);
+  field("startup_seconds", run.startup_seconds);
+  field("stretches", run.stretches);
+  field("seconds", run.seconds);
+  field("evaluation_seconds", run.evaluation_seconds);
+  field("checkpoint_seconds", run.checkpoint_seconds);
+  field("first_loss", run.first_loss);
+  field("loss", run.loss);
+  field("accuracy", run.accuracy);
+  field("test_examples", run.test_examples);
+  field("parameters", run.parameters);
+  field("flops_per_step", run.flops_per_step);
+  field("peak_memory_bytes", run.peak_memory_bytes);
+  field("price_per_hour", run.price_per_hour);
+  field("cost", run.cost);
+  field("target_accuracy", run.target_accuracy);
+  field("steps_to_target", run.steps_to_target);
+  field("seconds_to_target", run.seconds_to_target);
+  field("cost_to_target", run.cost_to_target);
+  field("warnings", run.warnings);
+  field("job", run.job);
+  field("machine", run.machine);
+  field("curve", run.curve);
+  field("operations", run.operations);
+}
+
+namespace {
+
+constexpr std::size_t kMostBytes = std::size_t{64} << 20U;
+
+struct Runs {
+  std::vector<RunRecord> runs;
+};
+void fields(json::Is<Runs> auto& all, auto field) { field("runs", all.runs); }
+
+// Read first and alone: a later format's other fields may mean something else.
+struct Version {
+  int format = 0;
+};
+void fields(json::Is<Version> auto& version, auto field) { field("format", version.format); }
+
+template <class Number>
+void check_range(const char* name, const std::optional<Number>& value, double least) {
+  constexpr double kMost = 1e18;
+  if (value && (static_cast<double>(*value) < least || static_cast<double>(*value) > kMost)) {
+    throw BadInput("\"{}\" cannot be {}", name, *value);
+  }
+}
+
+void check_figures(const RunRecord& run) {
+  constexpr double kLeastSeconds = 1e-12;
+  check_range("seconds_per_step", run.seconds_per_step, kLeastSeconds);
+  check_range("seconds_per_step_low", run.seconds_per_step_low, kLeastSeconds);
+  check_range("seconds_per_step_high", run.seconds_per_step_high, kLeastSeconds);
+  check_range("input_seconds_per_step", run.input_seconds_per_step, 0);
+  check_range("pause_seconds_per_step", run.pause_seconds_per_step, 0);
+  check_range("startup_seconds", run.startup_seconds, 0);
+  check_range("price_per_hour", run.price_per_hour, 0);
+  check_range("total_steps", run.total_steps, 1);
+  check_range("examples_per_step", run.examples_per_step, 1);
+  check_range("dataset_size", run.dataset_size, 1);
+  check_range("device_count", std::optional(run.device_count), 1);
+  for (const Operation& operation : run.operations) {
+    check_range("flops", std::optional(operation.flops), 0);
+    check_range("bytes", std::optional(operation.bytes), 0);
+  }
+}
+
+}  // namespace
+
+std::string Job::difference_from(const Job& other) const {
+  if (workload != other.workload) return fmt::format("the workload {}, not {}", workload, other.workload);
+  if (data_checksum != other.data_checksum) {
+    return data == other.data ? fmt::format("other contents in {}", data)
+                              : fmt::format("the data {}, not {}", data, other.data);
+  }
+  if (seed != other.seed) return fmt::format("seed {}, not {}", seed, other.seed);
+  if (batch != other.batch) return fmt::format("batch {}, not {}", batch, other.batch);
+  return {};
+}
+
+void RunRecord::note_step(double step_loss) {
+  ++steps;
+  if (!first_loss) first_loss = step_loss;
+  // The weight starts high, so that a short run's loss is not mostly that of its first steps.
+  loss = std::lerp(loss.value_or(step_loss), step_loss, std::max(0.1, 4.0 / static_cast<double>(steps + 3)));
+}
+
+void RunRecord::derive_costs() {
+  const auto cost_of = [&](double spent) {
+    return price_per_hour ? std::optional(*price_per_hour * spent / 3600) : std::nullopt;
+  };
+  const auto reached = std::ranges::find_if(curve, [&](const CurvePoint& point) {
+    return target_accuracy && point.accuracy && *point.accuracy >= *target_accuracy - 1e-12;
+  });
+  const bool is_reached = reached != curve.end();
+  cost = cost_of(seconds);
+  steps_to_target = is_reached ? std::optional(reached->step) : std::nullopt;
+  seconds_to_target = is_reached ? std::optional(reached->seconds) : std::nullopt;
+  cost_to_target = is_reached ? cost_of(reached->seconds) : std::nullopt;
+}
+
+std::string to_json(const RunRecord& record) { return json::to_text(record) + "\n"; }
+
+std::string to_json(const std::vector<RunRecord>& records) { return json::to_text(Runs{records}) + "\n"; }
+
+RunRecord from_json(std::string_view text, const std::string& origin) {
+  try {
+    const int format = json::from_text<Version>(text).format;
+    if (format < 1) throw BadInput("it has no \"format\"");
+    if (format > kFormat)
+      throw BadInput("it has format {}, from a newer trainfare; this one reads up to {}", format, kFormat);
+    auto record = json::from_text<RunRecord>(text);
+    check_figures(record);
+    return record;
+  } catch (const BadInput& error) {
+    throw BadInput("cannot use {} as a run record: {}", origin, error.what());
+  }
+}
+
+RunRecord load(const std::filesystem::path& run) {
+  std::error_code ignored;
+  const std::filesystem::path file = std::filesystem::is_directory(run, ignored) ? run / kFileName : run;
+  return from_json(read_file(file, kMostBytes), file.string());
+}
+
+void save(const RunRecord& record, const std::filesystem::path& folder) {
+  write_file_atomically(folder / kFileName, bytes_of(to_json(record)));
+}
+
+}  // namespace trainfare::record

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace trainfare::report {
+
+inline constexpr std::size_t kPageColumns = 80;
+
+// Columns of plain text, aligned by the width that a terminal gives them.
+class Table {
+ public:
+  enum class Align { left, right };
+  struct Column {
+    std::string heading;
+    Align align = Align::left;
+  };
+
+  explicit Table(std::vector<Column> columns) : columns_(std::move(columns)) {}
+
+  void add_row(std::vector<std::string> cells);
+  // Without a first line if no column has a heading.
+  [[nodiscard]] std::string to_text() const;
+
+ private:
+  std::vector<Column> columns_;
+  std::vector<std::vector<std::string>> rows_;
+};
+
+// Breaks a paragraph into lines that fit the page.
+std::string wrap(std::string_view paragraph);
+
+}  // namespace trainfare::report

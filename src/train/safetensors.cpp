@@ -1,0 +1,38 @@
+#include "train/safetensors.h"
+
+#include <fmt/ranges.h>
+
+#include <bit>
+
+#include "base/files.h"
+
+namespace trainfare::train {
+
+static_assert(std::endian::native == std::endian::little, "stored tensors are little-endian");
+
+void write_safetensors(const std::filesystem::path& path, const Session& session) {
+  const std::vector<workloads::ModelTensor> model = session.workload().model();
+  // The names are the workloads' own, so none needs escaping.
+  std::string header = fmt::format(R"({{"__metadata__":{{"workload":"{}"}})", session.definition().name);
+  std::int64_t offset = 0;
+  for (const auto& [name, variable] : model) {
+    const graph::TensorType type = session.variables()[variable].type();
+    header += fmt::format(R"(,"{}":{{"dtype":"F32","shape":[{}],"data_offsets":[{},{}]}})", name,
+                          fmt::join(type.shape, ","), offset, offset + type.bytes());
+    offset += type.bytes();
+  }
+  header += '}';
+  header.resize((header.size() + 7) / 8 * 8, ' ');  // Aligns the data, for readers that map the file.
+
+  AtomicFile file(path);
+  const std::uint64_t header_bytes = header.size();
+  file.write(std::as_bytes(std::span(&header_bytes, 1)));
+  file.write(bytes_of(header));
+  for (const workloads::ModelTensor& tensor : model) {
+    session.executable().read(tensor.variable,
+                              [&](std::span<const float> values) { file.write(std::as_bytes(values)); });
+  }
+  file.commit();
+}
+
+}  // namespace trainfare::train

@@ -1,0 +1,231 @@
+#include "train/trainer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/units.h"
+#include "train/run_folder.h"
+
+namespace trainfare::train {
+namespace {
+
+using record::RunRecord;
+
+// Everything besides the job that decides a step's bits.
+std::string arithmetic_of(const RunRecord& run) {
+  const record::Machine machine = run.machine.value_or(record::Machine{});
+  const std::optional<double> rate = run.job ? run.job->learning_rate : std::nullopt;
+  return fmt::format("{}, {}, {}, {} threads, {}{}", run.engine, machine.cpu, machine.instruction_set,
+                     machine.threads, run.precision.value_or(""),
+                     rate ? fmt::format(", learning rate {}", *rate) : "");
+}
+
+RunRecord described(const Session& session) {
+  RunRecord run;
+  session.describe(run);
+  return run;
+}
+
+// One stretch of a run: from start-up until this process stops.
+class Trainer {
+ public:
+  Trainer(const TrainOptions& options, Observer& observer)
+      : options_(&options),
+        observer_(&observer),
+        session_(options.setup),
+        run_(described(session_)),
+        job_(run_.job.value_or(record::Job{})),
+        total_steps_(options.steps.value_or(session_.definition().steps)),
+        evaluate_every_{.steps = options.evaluate_every_steps.value_or(default_evaluation_steps(
+                            session_.workload().data_facts().test_examples, job_.batch, total_steps_))},
+        folder_(options.out ? *options.out : default_run_folder(job_.workload, job_)) {}
+
+  Outcome run() && {
+    start();
+    while (run_.status == record::status::kRunning) {
+      if (run_.steps >= total_steps_ || run_.steps_to_target) {
+        finish(record::status::kFinished);
+      } else if (observer_->wants_to_stop()) {
+        finish(record::status::kInterrupted);
+      } else {
+        take_steps();
+      }
+    }
+    save_record();
+    return {std::move(run_), folder_.path()};
+  }
+
+ private:
+  void start() {
+    if (options_->restart) folder_.clear();
+    std::vector<std::string> warnings = session_.warnings();
+    if (auto earlier = folder_.restore(job_, session_, warnings)) {
+      resume(std::move(*earlier), warnings);
+    } else {
+      session_.initialize();
+      run_.command = "train";
+      run_.name = folder_name();
+      run_.stretches = 1;
+      run_.startup_seconds = monotonic_seconds() - began_at_;
+    }
+    if (options_->name) run_.name = *options_->name;
+    run_.status = record::status::kRunning;
+    run_.total_steps = std::max(total_steps_, run_.steps);
+    run_.target_accuracy = options_->target_accuracy;
+    if (job_.data == data::kSynthetic)
+      warnings.emplace_back("the data are synthetic: the timing holds, but the accuracy means nothing");
+    last_saved_at_ = monotonic_seconds();
+    save_record();  // Claims the folder for this job.
+    observer_->started(run_, folder_.path());
+    for (const std::string& warning : warnings) warn(warning);
+  }
+
+  void resume(RunRecord earlier, std::vector<std::string>& warnings) {
+    earlier_seconds_ = earlier.seconds;
+    saved_step_ = earlier.steps;
+    earlier.target_accuracy = options_->target_accuracy;
+    earlier.derive_costs();
+    has_work_ = earlier.steps < total_steps_ && !earlier.steps_to_target;
+    if (!has_work_) {
+      // The record still describes the machine that did the work.
+      warnings.push_back(fmt::format(
+          "nothing to do: the run is already at step {}; raise --steps to go on, or use --restart",
+          format_count(earlier.steps)));
+      if (options_->setup.price_per_hour) earlier.price_per_hour = options_->setup.price_per_hour;
+      run_ = std::move(earlier);
+      return;
+    }
+    if (arithmetic_of(earlier) != arithmetic_of(run_)) {
+      warnings.push_back(fmt::format(
+          "resumed at step {} with ({}) after ({}): training goes on, but not bit for bit as it would have",
+          earlier.steps, arithmetic_of(run_), arithmetic_of(earlier)));
+      earlier.seconds_per_step.reset();
+    }
+    run_ = std::move(earlier);
+    session_.describe(run_);
+    ++run_.stretches;
+  }
+
+  // The folder's own name tells runs of one workload apart.
+  [[nodiscard]] std::string folder_name() const {
+    const std::filesystem::path path = std::filesystem::absolute(folder_.path()).lexically_normal();
+    return (path.has_filename() ? path : path.parent_path()).filename().string();
+  }
+
+  void take_steps() {
+    const std::int64_t most_steps =
+        std::min({total_steps_ - run_.steps, evaluate_every_.steps_until_due(run_.steps),
+                  options_->checkpoint_every.steps_until_due(run_.steps)});
+    for (const float loss : session_.advance(run_.steps, most_steps)) {
+      if (!std::isfinite(loss)) {
+        fail(fmt::format("the loss is {} at step {}", std::isnan(loss) ? "NaN" : "infinite",
+                         format_count(run_.steps + 1)));
+        return;
+      }
+      run_.note_step(loss);
+    }
+    if (evaluate_every_.is_due(run_.steps, 0)) evaluate();
+    observer_->stepped(run_);
+    const bool is_last = run_.steps >= total_steps_ || run_.steps_to_target;
+    if (!is_last && options_->checkpoint_every.is_due(run_.steps, monotonic_seconds() - last_saved_at_) &&
+        save_checkpoint()) {
+      save_record();
+    }
+  }
+
+  void evaluate() {
+    if (!run_.curve.empty() && run_.curve.back().step == run_.steps) return;
+    const double start = monotonic_seconds();
+    const workloads::Evaluation result = session_.evaluate();
+    run_.evaluation_seconds += monotonic_seconds() - start;
+    run_.accuracy = result.accuracy;
+    run_.curve.push_back({run_.steps, seconds_so_far(), run_.loss, result.loss, result.accuracy});
+    run_.derive_costs();
+  }
+
+  void finish(std::string_view status) {
+    run_.status = status;
+    if (status == record::status::kFinished) evaluate();
+    if (saved_step_ != run_.steps && !save_checkpoint()) return;
+    folder_.save_model(session_);
+    if (status == record::status::kFinished && run_.target_accuracy && !run_.steps_to_target) {
+      warn(fmt::format("the target of {:g}% was not reached in {} steps; raise --steps to go on",
+                       *run_.target_accuracy * 100, format_count(run_.steps)));
+    }
+  }
+
+  // A step can ruin the weights while its own loss is still finite, so they are checked before each save.
+  bool save_checkpoint() {
+    const double start = monotonic_seconds();
+    for (const graph::VariableId id : session_.variables().ids()) {
+      bool is_finite = true;
+      session_.executable().read(id, [&](std::span<const float> values) {
+        is_finite = std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+      });
+      if (!is_finite) {
+        fail(fmt::format("{} holds NaN or infinity at step {}", session_.variables()[id].name,
+                         format_count(run_.steps)));
+        return false;
+      }
+    }
+    update_totals();
+    folder_.save_checkpoint(run_, session_);
+    saved_step_ = run_.steps;
+    last_saved_at_ = monotonic_seconds();
+    run_.checkpoint_seconds += last_saved_at_ - start;
+    return true;
+  }
+
+  void fail(const std::string& cause) {
+    run_.status = record::status::kFailed;
+    run_.warnings.push_back(
+        fmt::format("{}; {}. A lower --learning-rate may help", cause,
+                    saved_step_ ? fmt::format("the checkpoint of step {} is kept", format_count(*saved_step_))
+                                : "no checkpoint had been saved"));
+  }
+
+  void save_record() {
+    update_totals();
+    record::save(run_, folder_.path());
+  }
+
+  void update_totals() {
+    session_.report_timing(run_);
+    if (has_work_) run_.seconds = seconds_so_far();
+    if (run_.steps > 0) {
+      run_.pause_seconds_per_step =
+          (run_.evaluation_seconds + run_.checkpoint_seconds) / static_cast<double>(run_.steps);
+    }
+    run_.derive_costs();
+  }
+
+  void warn(const std::string& warning) {
+    observer_->warned(warning);
+    if (std::ranges::find(run_.warnings, warning) == run_.warnings.end()) run_.warnings.push_back(warning);
+  }
+
+  [[nodiscard]] double seconds_so_far() const { return earlier_seconds_ + (monotonic_seconds() - began_at_); }
+
+  double began_at_ = monotonic_seconds();
+  const TrainOptions* options_;
+  Observer* observer_;
+  Session session_;
+  RunRecord run_;
+  record::Job job_;
+  std::int64_t total_steps_;
+  Interval evaluate_every_;
+  RunFolder folder_;
+
+  bool has_work_ = true;
+  double earlier_seconds_ = 0;
+  double last_saved_at_ = 0;
+  std::optional<std::int64_t> saved_step_;
+};
+
+}  // namespace
+
+Outcome train(const TrainOptions& options, Observer& observer) { return Trainer(options, observer).run(); }
+
+}  // namespace trainfare::train

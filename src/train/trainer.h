@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+
+#include "train/observer.h"
+#include "train/schedule.h"
+#include "train/session.h"
+
+namespace trainfare::train {
+
+struct TrainOptions {
+  Setup setup;
+  std::optional<std::int64_t> steps;
+  std::optional<double> target_accuracy;
+  Interval checkpoint_every{.seconds = 60};
+  std::optional<std::int64_t> evaluate_every_steps;
+  std::optional<std::filesystem::path> out;
+  std::optional<std::string> name;
+  bool restart = false;
+};
+
+struct Outcome {
+  record::RunRecord run;  // Its status says how it ended; if it failed, its last warning says why.
+  std::filesystem::path folder;
+};
+
+// Starts or resumes a run, and takes it to its last step, its target, an interruption or a NaN.
+Outcome train(const TrainOptions& options, Observer& observer);
+
+}  // namespace trainfare::train

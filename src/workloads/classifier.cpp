@@ -1,0 +1,141 @@
+#include "workloads/classifier.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/clock.h"
+#include "data/example_order.h"
+
+namespace trainfare::workloads {
+namespace {
+
+using graph::DType;
+using graph::Value;
+
+constexpr std::int64_t kEvaluationBatch = 50;
+constexpr std::int32_t kNoLabel = -1;
+
+// Images and labels, laid out as a program's inputs.
+class Batch {
+ public:
+  explicit Batch(data::ImageShape shape) : image_bytes_(shape.bytes()) {}
+
+  void clear(std::int64_t examples) {
+    pixels_.resize(examples * image_bytes_);
+    labels_.assign(examples, kNoLabel);
+  }
+  void set(std::int64_t slot, const data::Images& from, std::int64_t example) {
+    std::copy_n(from.pixels.data() + (example * image_bytes_), image_bytes_,
+                pixels_.data() + (slot * image_bytes_));
+    labels_[slot] = from.labels[example];
+  }
+  [[nodiscard]] std::array<std::span<const std::byte>, 2> inputs() const {
+    return {std::as_bytes(std::span(pixels_)), std::as_bytes(std::span(labels_))};
+  }
+
+ private:
+  std::int64_t image_bytes_;
+  std::vector<std::uint8_t> pixels_;
+  std::vector<std::int32_t> labels_;
+};
+
+class ClassifierWorkload final : public Workload {
+ public:
+  ClassifierWorkload(const Classifier& classifier, const Settings& settings, const std::string& source)
+      : classifier_(classifier),
+        settings_(settings),
+        data_(data::load(classifier.family, source, settings.fetch_progress)),
+        facts_{source, data_.checksum(), data_.train.count(), data_.test.count()},
+        order_(settings.seed, data_.train.count()),
+        batch_(shape_of(classifier.family)) {
+    if (settings.learning_rate) classifier_.optimizer.rate.initial = *settings.learning_rate;
+    build(kTrainEntry, settings.batch, Layers::Mode::train);
+    build(kEvaluateEntry, kEvaluationBatch,
+          averages() ? Layers::Mode::evaluate_averages : Layers::Mode::evaluate);
+  }
+
+  [[nodiscard]] const graph::Program& program() const override { return program_; }
+  [[nodiscard]] const DataFacts& data_facts() const override { return facts_; }
+
+  [[nodiscard]] std::vector<ModelTensor> model() const override {
+    std::vector<ModelTensor> tensors;
+    for (const graph::VariableId id : program_.variables.parameters()) {
+      tensors.push_back({program_.variables[id].name, averages() ? average_of(program_.variables, id) : id});
+    }
+    return tensors;
+  }
+
+  double train(graph::Runner& runner, std::int64_t first_step, std::span<float> losses) override {
+    const double start = monotonic_seconds();
+    const std::int64_t examples = std::ssize(losses) * settings_.batch;
+    batch_.clear(examples);
+    for (std::int64_t slot = 0; slot < examples; ++slot) {
+      batch_.set(slot, data_.train, order_.example_at((first_step * settings_.batch) + slot));
+    }
+    const double input_seconds = monotonic_seconds() - start;
+    runner.run(kTrainEntry, {.first_step = first_step,
+                             .steps = std::ssize(losses),
+                             .inputs = batch_.inputs(),
+                             .outputs = std::array{std::as_writable_bytes(losses)}});
+    return input_seconds;
+  }
+
+  Evaluation evaluate(graph::Runner& runner) override {
+    const std::int64_t examples = data_.test.count();
+    double loss_sum = 0;
+    double correct = 0;
+    for (std::int64_t first = 0; first < examples; first += kEvaluationBatch) {
+      batch_.clear(kEvaluationBatch);
+      for (std::int64_t slot = 0; slot < std::min(kEvaluationBatch, examples - first); ++slot) {
+        batch_.set(slot, data_.test, first + slot);
+      }
+      std::array<float, 2> loss_and_correct{};
+      const auto results = std::as_writable_bytes(std::span(loss_and_correct));
+      runner.run(kEvaluateEntry,
+                 {.inputs = batch_.inputs(), .outputs = std::array{results.first(4), results.last(4)}});
+      loss_sum += static_cast<double>(loss_and_correct[0]) * kEvaluationBatch;
+      correct += loss_and_correct[1];
+    }
+    return {.loss = loss_sum / static_cast<double>(examples),
+            .accuracy = correct / static_cast<double>(examples)};
+  }
+
+ private:
+  [[nodiscard]] bool averages() const { return classifier_.optimizer.average_decay.has_value(); }
+
+  void build(std::string_view entry, std::int64_t batch, Layers::Mode mode) {
+    graph::Graph& graph = program_.entries[std::string(entry)];
+    const data::ImageShape shape = shape_of(classifier_.family);
+    const Value images = graph.input({DType::u8, {batch, shape.rows, shape.columns, shape.channels}});
+    const Value labels = graph.input({DType::i32, {batch}});
+    Layers layers(graph, program_.variables, mode, settings_.precision);
+    const Value logits = classifier_.logits(layers, images);
+
+    graph.begin_layer("loss");
+    Value loss = graph.cross_entropy(logits, labels);
+    for (const Value penalty : layers.penalties()) loss = graph.add(loss, penalty);
+    graph.add_output(loss);
+    if (mode == Layers::Mode::train) {
+      minimize(graph, program_.variables, loss, classifier_.optimizer);
+    } else {
+      graph.add_output(graph.count_correct(logits, labels));
+    }
+  }
+
+  Classifier classifier_;
+  Settings settings_;
+  data::DataSet data_;
+  DataFacts facts_;
+  data::ExampleOrder order_;
+  Batch batch_;
+  graph::Program program_;
+};
+
+}  // namespace
+
+std::unique_ptr<Workload> Classifier::operator()(const Settings& settings) const {
+  const std::string source = settings.data.empty() ? std::string(default_source(family)) : settings.data;
+  return std::make_unique<ClassifierWorkload>(*this, settings, source);
+}
+
+}  // namespace trainfare::workloads

@@ -1,0 +1,23 @@
+// Softmax regression, from TensorFlow 1.3's tutorial "MNIST for ML beginners".
+
+#include "workloads/classifier.h"
+
+namespace trainfare::workloads {
+namespace {
+
+graph::Value logits(Layers& layers, graph::Value images) {
+  return layers.dense("output", layers.scale_pixels(images, 1.0F / 255), data::kClasses,
+                      {.start = graph::Fill{0}});
+}
+
+}  // namespace
+
+Definition mnist_softmax() {
+  const graph::Optimizer optimizer{.method = graph::Sgd{}, .rate = {.initial = 0.5}};
+  return {.name = "mnist-softmax",
+          .steps = 1000,
+          .batch = 100,
+          .create = Classifier{data::Family::mnist, logits, optimizer}};
+}
+
+}  // namespace trainfare::workloads

@@ -1,0 +1,90 @@
+"""Runs the built program as a user would, and makes small data sets for it."""
+
+import json
+import os
+import random
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = ROOT / "build/trainfare"
+
+
+def shared(path):
+    """A file of the reference material that lies beside the checkout. Skips the test without it."""
+    found = ROOT.parent / "shared" / path
+    if not found.exists():
+        pytest.skip(f"../shared/{path} is absent")
+    return found
+
+
+class Program:
+    """Works in its own folder, with its own cache, and with downloads sent to a closed port on loopback."""
+
+    def __init__(self, folder, executable=PROGRAM):
+        self.folder = folder
+        self.executable = executable
+        self.environment = {
+            "PATH": os.defpath,
+            "XDG_CACHE_HOME": str(folder / "cache"),
+            "TRAINFARE_DATA_MIRROR": "http://127.0.0.1:1",
+        }
+
+    def start(self, *arguments, **options):
+        options = {
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            "encoding": "utf-8",
+            "errors": "replace",
+        } | options
+        return subprocess.Popen(
+            [self.executable, *map(str, arguments)], cwd=self.folder, env=self.environment, **options
+        )
+
+    def run(self, *arguments, code=0, **options):
+        process = self.start(*arguments, **options)
+        stdout, stderr = process.communicate()
+        assert process.returncode == code, stderr
+        return subprocess.CompletedProcess(process.args, code, stdout, stderr)
+
+    def json(self, *arguments, **options):
+        return json.loads(self.run(*arguments, "--json", **options).stdout)
+
+    def error(self, *arguments):
+        """The one line that bad input must produce."""
+        result = self.run(*arguments, code=2)
+        assert result.stdout == ""
+        [line] = [line for line in result.stderr.splitlines() if not line.startswith("Downloading ")]
+        assert line.startswith("error: ")
+        return line
+
+
+def idx_files(train=30, test=11, seed=1):
+    chance = random.Random(seed)
+    files = {}
+    for split, count in [("train", train), ("t10k", test)]:
+        files[f"{split}-images-idx3-ubyte"] = struct.pack(">4I", 0x803, count, 28, 28) + chance.randbytes(
+            784 * count
+        )
+        files[f"{split}-labels-idx1-ubyte"] = struct.pack(">2I", 0x801, count) + bytes(
+            i % 10 for i in range(count)
+        )
+    return files
+
+
+def cifar_files(records=4, seed=1):
+    chance = random.Random(seed)
+    names = [f"data_batch_{number}.bin" for number in range(1, 6)] + ["test_batch.bin"]
+    return {
+        name: b"".join(bytes([i % 10]) + chance.randbytes(3072) for i in range(records)) for name in names
+    }
+
+
+def write_files(folder, files):
+    for name, contents in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(contents)
+    return folder

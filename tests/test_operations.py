@@ -1,0 +1,212 @@
+"""Every operation and its gradients against PyTorch in double precision.
+
+To add a case, add a row to CASES: a name, the input's shape, and a chain of layers. Chains of several layers
+exercise the back end's fusions. To add an operation, give it a line in `reference` here and in Chain::apply
+in support/engine_driver.cpp.
+"""
+
+import math
+
+import pytest
+import torch
+
+import oracle
+from driver import Driver
+
+SEED, STEP, FIRST_EXAMPLE = 7, 12345, 3
+
+
+def layer(kind, **attributes):
+    return {"kind": kind, **attributes}
+
+
+def conv(rows, columns, inputs, outputs, stride=(1, 1), padding="same"):
+    return layer(
+        "convolution", shape=[rows, columns, inputs, outputs], stride=stride, padding=padding, weights=True
+    )
+
+
+def dense(inputs, outputs):
+    return layer("dense", shape=[inputs, outputs], weights=True)
+
+
+def bias(channels):
+    return layer("bias_add", shape=[channels], weights=True)
+
+
+def pool(size, stride, padding="same"):
+    return layer("max_pool", size=size, stride=stride, padding=padding)
+
+
+def norm(radius, alpha):
+    return layer("local_response_norm", radius=radius, alpha=alpha)
+
+
+def augment(crop, distort):
+    return layer("augment_images", crop=crop, distort=distort)
+
+
+RELU = layer("relu")
+
+CASES = {
+    "scale pixels": ([3, 5, 7, 1], [layer("scale_pixels", factor=1 / 255)]),
+    "augment": ([9, 32, 32, 3], [augment((24, 24), True)]),
+    "augment, odd": ([7, 9, 14, 2], [augment((5, 13), True)]),
+    "augment, centre": ([2, 11, 8, 1], [augment((6, 8), False)]),
+    "convolution 5x5, one channel": ([3, 28, 28, 1], [conv(5, 5, 1, 32)]),
+    "convolution 3x3, odd": ([2, 7, 9, 5], [conv(3, 3, 5, 19)]),
+    "convolution 1x1": ([2, 5, 5, 24], [conv(1, 1, 24, 7)]),
+    "convolution 1x7": ([2, 6, 9, 8], [conv(1, 7, 8, 16)]),
+    "convolution 8x8, stride 4": ([2, 36, 36, 4], [conv(8, 8, 4, 32, (4, 4), "valid")]),
+    "convolution, uneven padding": ([2, 8, 11, 3], [conv(3, 4, 3, 6, (2, 3))]),
+    "convolution, unused edge": ([1, 10, 10, 16], [conv(3, 3, 16, 16, (2, 2), "valid")]),
+    "convolution, filter over image": ([2, 2, 3, 4], [conv(5, 5, 4, 4)]),
+    "convolution, bias, relu": ([3, 9, 9, 3], [conv(5, 5, 3, 20), bias(20), RELU]),
+    "winograd": ([7, 12, 12, 64], [conv(5, 5, 64, 64)]),
+    "winograd, part tiles": ([5, 14, 11, 32], [conv(5, 5, 32, 80), bias(80), RELU]),
+    "winograd, valid": ([3, 19, 15, 16], [conv(5, 5, 16, 48, padding="valid"), bias(48)]),
+    "dense": ([50, 300], [dense(300, 700)]),
+    "dense, odd": ([3, 17], [dense(17, 5)]),
+    "dense, one example": ([1, 130], [dense(130, 1)]),
+    "dense, bias, relu": ([11, 70], [dense(70, 33), bias(33), RELU]),
+    "bias": ([40, 13, 3, 37], [bias(37)]),
+    "relu": ([5, 7001], [RELU]),
+    "pool 2x2": ([3, 14, 14, 32], [pool((2, 2), (2, 2))]),
+    "pool 3x3, overlapping": ([3, 12, 12, 64], [pool((3, 3), (2, 2))]),
+    "pool, odd": ([2, 7, 10, 19], [pool((3, 2), (2, 3))]),
+    "pool, stride 1": ([2, 5, 5, 3], [pool((3, 3), (1, 1))]),
+    "pool, valid": ([2, 9, 8, 17], [pool((2, 3), (3, 2), "valid")]),
+    "relu, pool": ([4, 9, 9, 21], [bias(21), RELU, pool((3, 3), (2, 2))]),
+    "first layer, pooled": (
+        [5, 24, 24, 3],
+        [layer("scale_pixels", factor=1 / 255), conv(5, 5, 3, 64), bias(64), RELU, pool((3, 3), (2, 2))],
+    ),
+    "first layer, pooled, odd": (
+        [3, 13, 10, 1],
+        [
+            layer("scale_pixels", factor=1 / 255),
+            conv(4, 3, 1, 19, (2, 1)),
+            bias(19),
+            RELU,
+            pool((2, 2), (2, 2)),
+        ],
+    ),
+    "norm": ([2, 12, 12, 64], [norm(4, 0.001 / 9)]),
+    "norm, strong, odd": ([3, 5, 7, 13], [norm(2, 0.3)]),
+    "norm, window over channels": ([2, 3, 3, 3], [norm(17, 0.2)]),
+    "relu, norm": ([2, 6, 6, 40], [RELU, norm(4, 0.1)]),
+    "dropout": ([6, 1024], [layer("dropout", keep=0.5)]),
+    "dropout, odd": ([3, 5, 5, 13], [layer("dropout", keep=0.8)]),
+    "flatten": ([4, 3, 3, 5], [layer("reshape", shape=[4, 45]), dense(45, 6)]),
+    "a value used twice": (
+        [3, 6, 6, 8],
+        [
+            conv(3, 3, 8, 8),
+            bias(8),
+            RELU,
+            pool((3, 3), (1, 1)),
+            layer("add", earlier=3),
+            layer("add", earlier=0),
+        ],
+    ),
+    "a product used twice": ([3, 6, 6, 8], [conv(3, 3, 8, 8), RELU, layer("add", earlier=1)]),
+    "cross-entropy": ([13, 10], [layer("cross_entropy")]),
+    "cross-entropy, many classes": ([4, 1001], [layer("cross_entropy")]),
+    "count correct": ([200, 3], [layer("count_correct")]),
+    "l2 penalty": (
+        [5, 4],
+        [layer("cross_entropy"), layer("l2_penalty", strength=0.004, shape=[301, 211], weights=True)],
+    ),
+}
+
+# Precision, oneDNN's name for the best instruction set allowed, threads, and the relative L2 error allowed.
+VARIANTS = {
+    "fp32": ("fp32", "ALL", 3, 2e-5),
+    "fp32 avx2": ("fp32", "AVX2", 2, 2e-5),
+    "fp32 sse": ("fp32", "SSE41", 1, 2e-5),
+    "bf16": ("bf16", "ALL", 2, 1e-2),
+}
+
+
+def reference(spec, values, weights, labels):
+    x = values[-1]
+    keys = oracle.example_keys(SEED, spec["kind"], STEP, range(FIRST_EXAMPLE, FIRST_EXAMPLE + len(values[0])))
+    return {
+        "scale_pixels": lambda: x.double() * spec["factor"],
+        "augment_images": lambda: oracle.augment_images(x, spec["crop"], keys if spec["distort"] else None),
+        "convolution": lambda: oracle.convolution(x, weights, spec["stride"], spec["padding"]),
+        "dense": lambda: x @ weights,
+        "bias_add": lambda: x + weights,
+        "relu": lambda: x.relu(),
+        "max_pool": lambda: oracle.max_pool(x, spec["size"], spec["stride"], spec["padding"]),
+        "local_response_norm": lambda: oracle.local_response_norm(x, spec["radius"], spec["alpha"]),
+        "dropout": lambda: oracle.dropout(x, spec["keep"], keys),
+        "reshape": lambda: x.reshape(spec["shape"]),
+        "add": lambda: x + values[spec["earlier"]],
+        "cross_entropy": lambda: oracle.cross_entropy(x, labels),
+        "count_correct": lambda: (x.argmax(1) == labels).sum().double(),
+        "l2_penalty": lambda: x + spec["strength"] / 2 * weights.square().sum(),
+    }[spec["kind"]]()
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("case", CASES)
+def test_agrees_with_pytorch(tmp_path, case, variant):
+    shape, layers = CASES[case]
+    precision, instruction_set, threads, tolerance = VARIANTS[variant]
+    dtype = torch.bfloat16 if precision == "bf16" else torch.float32
+    torch.manual_seed(0)
+    driver = Driver(tmp_path)
+
+    def random_tensor(name, size, stored_as, scale=1.0):
+        tensor = (scale * torch.randn(size)).to(dtype)
+        driver.put(name, tensor.to(stored_as))
+        return tensor.double().requires_grad_()
+
+    takes_bytes = layers[0]["kind"] in ("scale_pixels", "augment_images")
+    if takes_bytes:
+        values, sources = [torch.randint(256, shape, dtype=torch.uint8)], {}
+        values[0][-1] = 77  # An image with no contrast at all.
+        driver.put("x", values[0])
+    else:
+        values = [random_tensor("x", shape, dtype)]
+        sources = {"x": values[0]}
+    labels = torch.randint(-1, shape[-1], shape[:1], dtype=torch.int32)
+    driver.put("labels", labels)
+
+    layers = [spec | {"variable": f"w{index}"} for index, spec in enumerate(layers)]
+    for index, spec in enumerate(layers):
+        name = spec["variable"]
+        if "weights" in spec:
+            sources[name] = random_tensor(
+                name, spec["shape"], torch.float32, math.prod(spec["shape"][:-1]) ** -0.5
+            )
+        y = reference(spec, values, sources.get(name), labels)
+        # Round where the engine stores a result, or pools would choose other winners among near-ties.
+        is_fused = [after["kind"] for after in layers[index + 1 : index + 2]] == [
+            "bias_add"
+        ] and "weights" in spec
+        values.append(y if y.dim() == 0 or is_fused else y + (y.to(dtype) - y).detach())
+
+    y = values[-1]
+    y_dtype = dtype if y.dim() else torch.float32
+    g = random_tensor("g", y.shape, y_dtype)
+    driver.run(
+        instruction_set,
+        precision=precision,
+        threads=threads,
+        shape=shape,
+        layers=layers,
+        takes_bytes=takes_bytes,
+        has_gradient=y.requires_grad,
+        seed=SEED,
+        step=STEP,
+        first_example=FIRST_EXAMPLE,
+    )
+
+    errors = {"y": oracle.relative_error(driver.get("y", y.shape, y_dtype), y)}
+    if y.requires_grad:
+        for name, expected in zip(sources, torch.autograd.grad(y, list(sources.values()), g), strict=True):
+            actual = driver.get(f"gradient.{name}", expected.shape, dtype if name == "x" else torch.float32)
+            errors[name] = oracle.relative_error(actual, expected)
+    assert all(error < tolerance for error in errors.values()), errors
