@@ -1,6 +1,6 @@
 set(vector_kernels
   cpu/kernels/elementwise.cpp cpu/kernels/normalization.cpp cpu/kernels/pooling.cpp cpu/kernels/update.cpp
-  cpu/kernels/winograd.cpp)
+  cpu/kernels/pooled_filter_gradient.cpp cpu/kernels/winograd.cpp)
 
 trainfare_module(backend
   SOURCES backend.cpp cpu/cpu_backend.cpp cpu/lower_convolution.cpp cpu/lower_dense.cpp cpu/lower_layers.cpp

@@ -1,5 +1,6 @@
 // Convolutions: oneDNN for any shape, and our own kernels where they do less arithmetic.
 
+#include "backend/cpu/kernels/pooled_filter_gradient.h"
 #include "backend/cpu/kernels/winograd.h"
 #include "backend/cpu/lowering.h"
 #include "backend/cpu/machine.h"
@@ -143,7 +144,30 @@ void emit_winograd_filter_gradient(Lowering& lowering, Value value, const winogr
   });
 }
 
+void emit_pooled_filter_gradient(Lowering& lowering, Value value, const Problem& problem, const PooledGradient& pooled) {
+  ThreadPool* pool = lowering.pool();
+  const kernels::PooledFilterGradient shape{problem.at, pooled.pool};
+  const std::int64_t batch = problem.at.batch;
+  const std::int64_t tasks = std::min<std::int64_t>(pool->threads(), batch);
+  lowering.emit([=, images = lowering.operand(value, 0), g = lowering.keep(pooled.values), winners = lowering.keep(pooled.winners),
+                 result = lowering.tensor(value), sums = lowering.parts(tasks, shape.sum_floats() * 4),
+                 scratch = lowering.parts(pool->threads(), shape.scratch_floats() * 4)](Step&) {
+    pool->for_each(tasks, [&](std::int64_t task, int thread) {
+      kernels::sum_winners_patches(shape, {.images = images.reals(), .g = g.reals(), .winners = winners.data<std::uint8_t>(),
+                                           .sum = sums.of<float>(task), .scratch = scratch.of<float>(thread)},
+                                   kernels::share(batch, task, tasks));
+    });
+    kernels::collect_filter_gradient(shape, sums.of<float>(0), tasks, result.data<float>());
+  });
+}
+
 }  // namespace
+
+bool takes_pooled_gradient(const graph::Graph& graph, Value consumer, const graph::Geometry& pool) {
+  const auto* gradient = graph[consumer].as<op::ConvolutionFilterGradient>();
+  if (gradient == nullptr) return graph[consumer].as<op::BiasGradient>() != nullptr;
+  return kernels::PooledFilterGradient{geometry_of(gradient->window, graph.type(graph[consumer].operands[0]).shape), pool}.pays_off();
+}
 
 void lower(Lowering& lowering, Value value, const op::Convolution& convolution) {
   const graph::Graph& graph = lowering.graph();
@@ -177,7 +201,10 @@ void lower(Lowering& lowering, Value value, const op::ConvolutionInputGradient& 
 void lower(Lowering& lowering, Value value, const op::ConvolutionFilterGradient& gradient) {
   const graph::Graph& graph = lowering.graph();
   const Problem problem(gradient.window, graph.type(graph[value].operands[0]), graph.type(value));
-  if (problem.suits_winograd()) {
+  const auto pooled = lowering.pooled_gradients.find(graph[value].operands[1]);
+  if (pooled != lowering.pooled_gradients.end() && takes_pooled_gradient(graph, value, pooled->second.pool)) {
+    emit_pooled_filter_gradient(lowering, value, problem, pooled->second);
+  } else if (problem.suits_winograd()) {
     emit_winograd_filter_gradient(lowering, value, winograd::Pass::forward(problem.at, problem.out_channels));
   } else {
     emit_direct_filter_gradient(lowering, value, problem);

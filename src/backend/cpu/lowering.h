@@ -178,6 +178,8 @@ void lower(Lowering& lowering, graph::Value value, const graph::op::L2Penalty& p
 void lower(Lowering& lowering, graph::Value value, const graph::op::L2PenaltyGradient& gradient);
 
 // lower_convolution.cpp
+// Whether `consumer` can work from a PooledGradient, without it being spread out.
+bool takes_pooled_gradient(const graph::Graph& graph, graph::Value consumer, const graph::Geometry& pool);
 void lower(Lowering& lowering, graph::Value value, const graph::op::Convolution& convolution);
 void lower(Lowering& lowering, graph::Value value, const graph::op::ConvolutionInputGradient& gradient);
 void lower(Lowering& lowering, graph::Value value, const graph::op::ConvolutionFilterGradient& gradient);
