@@ -144,17 +144,23 @@ void emit_winograd_filter_gradient(Lowering& lowering, Value value, const winogr
   });
 }
 
-void emit_pooled_filter_gradient(Lowering& lowering, Value value, const Problem& problem, const PooledGradient& pooled) {
+void emit_pooled_filter_gradient(Lowering& lowering, Value value, const Problem& problem,
+                                 const PooledGradient& pooled) {
   ThreadPool* pool = lowering.pool();
   const kernels::PooledFilterGradient shape{problem.at, pooled.pool};
   const std::int64_t batch = problem.at.batch;
   const std::int64_t tasks = std::min<std::int64_t>(pool->threads(), batch);
-  lowering.emit([=, images = lowering.operand(value, 0), g = lowering.keep(pooled.values), winners = lowering.keep(pooled.winners),
-                 result = lowering.tensor(value), sums = lowering.parts(tasks, shape.sum_floats() * 4),
+  lowering.emit([=, images = lowering.operand(value, 0), g = lowering.keep(pooled.values),
+                 winners = lowering.keep(pooled.winners), result = lowering.tensor(value),
+                 sums = lowering.parts(tasks, shape.sum_floats() * 4),
                  scratch = lowering.parts(pool->threads(), shape.scratch_floats() * 4)](Step&) {
     pool->for_each(tasks, [&](std::int64_t task, int thread) {
-      kernels::sum_winners_patches(shape, {.images = images.reals(), .g = g.reals(), .winners = winners.data<std::uint8_t>(),
-                                           .sum = sums.of<float>(task), .scratch = scratch.of<float>(thread)},
+      kernels::sum_winners_patches(shape,
+                                   {.images = images.reals(),
+                                    .g = g.reals(),
+                                    .winners = winners.data<std::uint8_t>(),
+                                    .sum = sums.of<float>(task),
+                                    .scratch = scratch.of<float>(thread)},
                                    kernels::share(batch, task, tasks));
     });
     kernels::collect_filter_gradient(shape, sums.of<float>(0), tasks, result.data<float>());
@@ -166,7 +172,9 @@ void emit_pooled_filter_gradient(Lowering& lowering, Value value, const Problem&
 bool takes_pooled_gradient(const graph::Graph& graph, Value consumer, const graph::Geometry& pool) {
   const auto* gradient = graph[consumer].as<op::ConvolutionFilterGradient>();
   if (gradient == nullptr) return graph[consumer].as<op::BiasGradient>() != nullptr;
-  return kernels::PooledFilterGradient{geometry_of(gradient->window, graph.type(graph[consumer].operands[0]).shape), pool}.pays_off();
+  return kernels::PooledFilterGradient{
+      geometry_of(gradient->window, graph.type(graph[consumer].operands[0]).shape), pool}
+      .pays_off();
 }
 
 void lower(Lowering& lowering, Value value, const op::Convolution& convolution) {

@@ -199,16 +199,22 @@ void lower(Lowering& lowering, Value value, const op::MaxPoolGradient& gradient)
   const Tensor pooled = has_relu ? lowering.operand(value, 1) : Tensor{};
   const Tensor gated = has_relu ? lowering.scratch(g.buffer->bytes, g.dtype) : g;
   lowering.pooled_gradients[result] = {at, gated, winners};
-  const bool spreads = !lowering.is_used_only_by_nodes(result) || !std::ranges::all_of(lowering.consumers(result), [&](Value consumer) {
-    return takes_pooled_gradient(lowering.graph(), consumer, at);
-  });
+  const bool spreads = !lowering.is_used_only_by_nodes(result) ||
+                       !std::ranges::all_of(lowering.consumers(result), [&](Value consumer) {
+                         return takes_pooled_gradient(lowering.graph(), consumer, at);
+                       });
 
-  emit_parallel(lowering, Pieces::examples(lowering.graph().type(value)),
-                [=, spread = spreads ? lowering.tensor(result) : Tensor{}](const Step&, auto first, auto count, int) {
-                  const std::int64_t offset = first * pooled_size;
-                  if (has_relu) kernels::keep_where_positive(pooled.reals(offset), g.reals(offset), gated.reals(offset), count * pooled_size);
-                  if (spreads) kernels::spread_to_winners(at, gated.reals(), winners.data<std::uint8_t>(), spread.reals(), {first, first + count});
-                });
+  emit_parallel(
+      lowering, Pieces::examples(lowering.graph().type(value)),
+      [=, spread = spreads ? lowering.tensor(result) : Tensor{}](const Step&, auto first, auto count, int) {
+        const std::int64_t offset = first * pooled_size;
+        if (has_relu)
+          kernels::keep_where_positive(pooled.reals(offset), g.reals(offset), gated.reals(offset),
+                                       count * pooled_size);
+        if (spreads)
+          kernels::spread_to_winners(at, gated.reals(), winners.data<std::uint8_t>(), spread.reals(),
+                                     {first, first + count});
+      });
 }
 
 void lower(Lowering& lowering, Value value, const op::LocalResponseNorm& norm) {

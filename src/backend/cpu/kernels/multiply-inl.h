@@ -26,16 +26,21 @@ struct Product {
   std::int64_t depth;
   std::int64_t columns;
   bool adds_to_c = false;
+  // What the next product will miss in cache. A line of it is fetched beside each step of the arithmetic.
+  const float* upcoming = nullptr;
 };
 
 // One block of c, held in registers throughout.
 template <int kRows, int kVectors>
-HWY_NOINLINE void multiply_block(const Product& product, std::int64_t row, std::int64_t column) {
+HWY_NOINLINE void multiply_block(Product& product, std::int64_t row, std::int64_t column) {
   const std::int64_t columns = product.columns;
   const std::int64_t row_stride = product.a_row_stride;
   const float* a = product.a + (row * row_stride);
   const float* b = product.b + column;
   float* c = product.c + (row * columns) + column;
+  constexpr std::int64_t kLineFloats = 16;
+  const float* upcoming = product.upcoming;
+  product.upcoming += product.depth * kLineFloats;
 
   std::array<std::array<Vector, kVectors>, kRows> sums;
   HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) {
@@ -44,6 +49,7 @@ HWY_NOINLINE void multiply_block(const Product& product, std::int64_t row, std::
     }
   }
   for (std::int64_t k = 0; k < product.depth; ++k, a += product.a_depth_stride, b += columns) {
+    __builtin_prefetch(upcoming + (k * kLineFloats), 0, 2);
     std::array<Vector, kVectors> right;
     HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) right[j] = load(b + (j * kLanes));
     HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) {
@@ -58,7 +64,7 @@ HWY_NOINLINE void multiply_block(const Product& product, std::int64_t row, std::
 
 // All the panels of this width that fit from `column` on. Returns the first column left over.
 template <int kVectors>
-HWY_INLINE std::int64_t multiply_panels(const Product& product, std::int64_t column) {
+HWY_INLINE std::int64_t multiply_panels(Product& product, std::int64_t column) {
   for (; column + (kVectors * kLanes) <= product.columns; column += kVectors * kLanes) {
     std::int64_t row = 0;
     for (; row + 6 <= product.rows; row += 6) multiply_block<6, kVectors>(product, row, column);
@@ -68,7 +74,7 @@ HWY_INLINE std::int64_t multiply_panels(const Product& product, std::int64_t col
   return column;
 }
 
-HWY_INLINE void multiply(const Product& product) {
+HWY_INLINE void multiply(Product product) {
   std::int64_t column = 0;
   if constexpr (HWY_REGISTERS >= 32) column = multiply_panels<4>(product, column);
   multiply_panels<1>(product, multiply_panels<2>(product, column));

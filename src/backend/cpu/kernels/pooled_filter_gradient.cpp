@@ -29,7 +29,8 @@ void fill_strips(const PooledFilterGradient shape, const T* image, float* padded
     copy_as_floats(image + (row * image_row), padded_row + (at.pad_before.columns * at.channels), image_row);
     float* to = strips + ((at.pad_before.rows + row) * shape.row_floats());
     for (std::int64_t column = 0; column < at.output.columns; ++column) {
-      copy_as_floats(padded_row + (column * at.stride.columns * at.channels), to + (column * shape.strip_floats()), shape.row_taps());
+      copy_as_floats(padded_row + (column * at.stride.columns * at.channels),
+                     to + (column * shape.strip_floats()), shape.row_taps());
     }
   }
 }
@@ -56,7 +57,8 @@ void add_patches(const Example& example, std::int64_t channel, std::int64_t firs
     for (std::int64_t column = 0; column < example.windows.columns; ++column) {
       const float* patch = example.strips + (window + example.winner_offsets[example.winners[index]]);
       const Vector g = splat(example.g[index]);
-      HWY_UNROLL(5) for (int i = 0; i < kVectors; ++i) sums[i] = hn::MulAdd(g, load(patch + (i * kLanes)), sums[i]);
+      HWY_UNROLL(5)
+      for (int i = 0; i < kVectors; ++i) sums[i] = hn::MulAdd(g, load(patch + (i * kLanes)), sums[i]);
       window += example.window_step.columns;
       index += example.channels;
     }
@@ -64,7 +66,8 @@ void add_patches(const Example& example, std::int64_t channel, std::int64_t firs
   HWY_UNROLL(5) for (int i = 0; i < kVectors; ++i) store(sums[i], sum + first + (i * kLanes));
 }
 
-void sum_winners_patches_simd(const PooledFilterGradient shape, const WinnersPatches& patches, Range examples) {
+void sum_winners_patches_simd(const PooledFilterGradient shape, const WinnersPatches& patches,
+                              Range examples) {
   const graph::Geometry& pool = shape.pool;
   float* strips = patches.scratch;
   float* g = strips + shape.strips_floats();
@@ -73,25 +76,35 @@ void sum_winners_patches_simd(const PooledFilterGradient shape, const WinnersPat
   std::fill_n(patches.sum, shape.sum_floats(), 0.0F);
 
   const graph::Extent output_step{shape.convolution.stride.rows * shape.row_floats(), shape.strip_floats()};
-  Example example{.strips = strips, .g = g, .windows = pool.output, .channels = pool.channels,
-                  .window_step = {pool.stride.rows * output_step.rows, pool.stride.columns * output_step.columns}};
+  Example example{
+      .strips = strips,
+      .g = g,
+      .windows = pool.output,
+      .channels = pool.channels,
+      .window_step = {pool.stride.rows * output_step.rows, pool.stride.columns * output_step.columns}};
   for (std::int64_t position = 0; position < pool.size.area(); ++position) {
-    example.winner_offsets[position] = (((position / pool.size.columns) - pool.pad_before.rows) * output_step.rows) +
-                                       (((position % pool.size.columns) - pool.pad_before.columns) * output_step.columns);
+    example.winner_offsets[position] =
+        (((position / pool.size.columns) - pool.pad_before.rows) * output_step.rows) +
+        (((position % pool.size.columns) - pool.pad_before.columns) * output_step.columns);
   }
 
-  constexpr std::array kByWidth{add_patches<1>, add_patches<2>, add_patches<3>, add_patches<4>, add_patches<5>};
+  constexpr std::array kByWidth{add_patches<1>, add_patches<2>, add_patches<3>, add_patches<4>,
+                                add_patches<5>};
   constexpr std::int64_t kWidest = std::ssize(kByWidth) * kLanes;
   const std::int64_t patch_floats = shape.patch_floats();
   for (std::int64_t i = examples.begin; i < examples.end; ++i) {
-    with_types([&](auto* images, auto* gradients) HWY_ATTR {
-      fill_strips(shape, images + (i * shape.convolution.input.area() * shape.convolution.channels), padded_row, strips);
-      copy_as_floats(gradients + (i * shape.pooled_floats()), g, shape.pooled_floats());
-    }, patches.images, patches.g);
+    with_types(
+        [&](auto* images, auto* gradients) HWY_ATTR {
+          fill_strips(shape, images + (i * shape.convolution.input.area() * shape.convolution.channels),
+                      padded_row, strips);
+          copy_as_floats(gradients + (i * shape.pooled_floats()), g, shape.pooled_floats());
+        },
+        patches.images, patches.g);
     example.winners = patches.winners + (i * shape.pooled_floats());
     for (std::int64_t channel = 0; channel < pool.channels; ++channel) {
       for (std::int64_t first = 0; first < patch_floats; first += kWidest) {
-        kByWidth[(std::min(kWidest, patch_floats - first) / kLanes) - 1](example, channel, first, patches.sum + (channel * patch_floats));
+        kByWidth[(std::min(kWidest, patch_floats - first) / kLanes) - 1](
+            example, channel, first, patches.sum + (channel * patch_floats));
       }
     }
   }
@@ -109,7 +122,8 @@ void sum_winners_patches(const PooledFilterGradient& shape, const WinnersPatches
   HWY_DYNAMIC_DISPATCH(sum_winners_patches_simd)(shape, patches, examples);
 }
 
-void collect_filter_gradient(const PooledFilterGradient& shape, const float* sums, std::int64_t count, float* result) {
+void collect_filter_gradient(const PooledFilterGradient& shape, const float* sums, std::int64_t count,
+                             float* result) {
   const std::int64_t channels = shape.pool.channels;
   const std::int64_t taps = shape.convolution.size.rows * shape.row_taps();
   std::fill_n(result, taps * channels, 0.0F);

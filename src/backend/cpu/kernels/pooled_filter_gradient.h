@@ -1,8 +1,8 @@
 #pragma once
 
-// The filter gradient of a convolution whose outputs are max-pooled. Only each window's winner has a gradient,
-// so this adds up the winners' input patches and never writes out the zeros between them. It is for filters
-// with few taps, as first layers have, where a patch fits in registers.
+// The filter gradient of a convolution whose outputs are max-pooled. Only each window's winner has a
+// gradient, so this adds up the winners' input patches and never writes out the zeros between them. It is for
+// filters with few taps, as first layers have, where a patch fits in registers.
 
 #include "backend/cpu/kernels/reals.h"
 #include "graph/window.h"
@@ -13,24 +13,36 @@ struct PooledFilterGradient {
   graph::Geometry convolution;
   graph::Geometry pool;
 
-  [[nodiscard]] bool pays_off() const { return patch_floats() <= 128 && 2 * pool.output.area() <= pool.input.area(); }
+  [[nodiscard]] bool pays_off() const {
+    return patch_floats() <= 128 && 2 * pool.output.area() <= pool.input.area();
+  }
 
-  // Each output column gets a strip: the image under it, one row of taps after another, so that a patch is one
-  // run of floats. Rows are padded to a cache line where that wastes little.
+  // Each output column gets a strip: the image under it, one row of taps after another, so that a patch is
+  // one run of floats. Rows are padded to a cache line where that wastes little.
   [[nodiscard]] std::int64_t row_taps() const { return convolution.size.columns * convolution.channels; }
-  [[nodiscard]] std::int64_t row_floats() const { return row_taps() % 16 >= 12 ? whole_lines(row_taps()) : row_taps(); }
+  [[nodiscard]] std::int64_t row_floats() const {
+    return row_taps() % 16 >= 12 ? whole_lines(row_taps()) : row_taps();
+  }
   [[nodiscard]] std::int64_t strip_floats() const {
     return (convolution.pad_before.rows + convolution.input.rows + convolution.pad_after.rows) * row_floats();
   }
-  [[nodiscard]] std::int64_t patch_floats() const { return whole_lines(convolution.size.rows * row_floats()); }
+  [[nodiscard]] std::int64_t patch_floats() const {
+    return whole_lines(convolution.size.rows * row_floats());
+  }
 
   [[nodiscard]] std::int64_t sum_floats() const { return pool.channels * patch_floats(); }
-  [[nodiscard]] std::int64_t strips_floats() const { return whole_lines(convolution.output.columns * strip_floats()) + patch_floats(); }
+  [[nodiscard]] std::int64_t strips_floats() const {
+    return whole_lines(convolution.output.columns * strip_floats()) + patch_floats();
+  }
   [[nodiscard]] std::int64_t pooled_floats() const { return pool.output.area() * pool.channels; }
   [[nodiscard]] std::int64_t padded_row_floats() const {
-    return ((convolution.pad_before.columns + convolution.input.columns + convolution.pad_after.columns) * convolution.channels) + patch_floats();
+    return ((convolution.pad_before.columns + convolution.input.columns + convolution.pad_after.columns) *
+            convolution.channels) +
+           patch_floats();
   }
-  [[nodiscard]] std::int64_t scratch_floats() const { return strips_floats() + pooled_floats() + padded_row_floats(); }
+  [[nodiscard]] std::int64_t scratch_floats() const {
+    return strips_floats() + pooled_floats() + padded_row_floats();
+  }
 
   static constexpr std::int64_t whole_lines(std::int64_t floats) { return divide_up(floats, 16) * 16; }
 };
@@ -45,6 +57,7 @@ struct WinnersPatches {
 void sum_winners_patches(const PooledFilterGradient& shape, const WinnersPatches& patches, Range examples);
 
 // Adds `count` such sums, which lie back to back, into the filter's layout.
-void collect_filter_gradient(const PooledFilterGradient& shape, const float* sums, std::int64_t count, float* result);
+void collect_filter_gradient(const PooledFilterGradient& shape, const float* sums, std::int64_t count,
+                             float* result);
 
 }  // namespace trainfare::backend::cpu::kernels

@@ -110,8 +110,9 @@ struct Spectra {
   std::int64_t columns;
   std::int64_t point_stride;
 
-  Spectra(Float* start, std::int64_t rows, std::int64_t width)
-      : data(start), columns(width), point_stride(Pass::point_stride(rows, width)) {}
+  static Spectra packed(Float* start, std::int64_t rows, std::int64_t width) {
+    return {start, width, Pass::point_stride(rows, width)};
+  }
   [[nodiscard]] Float* matrix(int point) const { return data + (point * point_stride); }
   [[nodiscard]] Float* at(int row, int column, std::int64_t offset) const {
     return matrix((row * kPatchSize) + column) + offset;
@@ -192,7 +193,7 @@ HWY_INLINE Vector weighted(Vector value, int row, int column) {
 }
 
 void transform_filter_simd(const Pass pass, const float* filter, float* spectrum, Range in_channels) {
-  const Spectra<float> spectra(spectrum, pass.in_channels, pass.out_channels);
+  const auto spectra = Spectra<float>::packed(spectrum, pass.in_channels, pass.out_channels);
   const std::int64_t tap_stride = pass.in_channels * pass.out_channels;
   const hn::RebindToSigned<FloatTag> integers;
   const auto down_a_column =
@@ -214,9 +215,11 @@ void transform_filter_simd(const Pass pass, const float* filter, float* spectrum
 }
 
 void convolve_simd(const Pass& pass, const winograd::Convolution& convolution, Range tiles) {
-  const Spectra<const float> filter(convolution.spectrum, pass.in_channels, pass.out_channels);
-  const Spectra<float> inputs(convolution.scratch, kBlockTiles, pass.in_channels);
-  const Spectra<float> outputs(inputs.matrix(kPoints), kBlockTiles, pass.out_channels);
+  const auto filter = Spectra<const float>::packed(convolution.spectrum, pass.in_channels, pass.out_channels);
+  // Each point's product overwrites the inputs of the point before, which are spent and still in cache.
+  const std::int64_t stride = Pass::point_stride(kBlockTiles, std::max(pass.in_channels, pass.out_channels));
+  const Spectra<float> inputs{convolution.scratch + stride, pass.in_channels, stride};
+  const Spectra<float> outputs{convolution.scratch, pass.out_channels, stride};
   for (std::int64_t row = 0; row < tiles.size(); ++row) {
     transform_pixels<kPatchSize, interpolate>(convolution.images, input_patch(pass, tiles.begin + row),
                                               inputs, row);
@@ -229,7 +232,8 @@ void convolve_simd(const Pass& pass, const winograd::Convolution& convolution, R
               .c = outputs.matrix(point),
               .rows = tiles.size(),
               .depth = pass.in_channels,
-              .columns = pass.out_channels});
+              .columns = pass.out_channels,
+              .upcoming = filter.matrix(point + 1)});
   }
   for (std::int64_t row = 0; row < tiles.size(); ++row) {
     restore_tile(outputs, row, convolution, output_tile(pass, tiles.begin + row));
@@ -237,9 +241,9 @@ void convolve_simd(const Pass& pass, const winograd::Convolution& convolution, R
 }
 
 void sum_spectrum_gradient_simd(const Pass& pass, const winograd::SpectrumGradient& gradient, Range tiles) {
-  const Spectra<float> sum(gradient.sum, pass.in_channels, pass.out_channels);
-  const Spectra<float> inputs(gradient.scratch, kBlockTiles, pass.in_channels);
-  const Spectra<float> outputs(inputs.matrix(kPoints), kBlockTiles, pass.out_channels);
+  const auto sum = Spectra<float>::packed(gradient.sum, pass.in_channels, pass.out_channels);
+  const auto inputs = Spectra<float>::packed(gradient.scratch, kBlockTiles, pass.in_channels);
+  const auto outputs = Spectra<float>::packed(inputs.matrix(kPoints), kBlockTiles, pass.out_channels);
   for (std::int64_t first = tiles.begin; first < tiles.end; first += kBlockTiles) {
     const std::int64_t count = std::min(kBlockTiles, tiles.end - first);
     for (std::int64_t row = 0; row < count; ++row) {
@@ -256,14 +260,15 @@ void sum_spectrum_gradient_simd(const Pass& pass, const winograd::SpectrumGradie
                 .rows = pass.in_channels,
                 .depth = count,
                 .columns = pass.out_channels,
-                .adds_to_c = first != tiles.begin});
+                .adds_to_c = first != tiles.begin,
+                .upcoming = sum.matrix(point + 1)});
     }
   }
 }
 
 void restore_filter_gradient_simd(const Pass pass, const float* sums, std::int64_t count, float* result,
                                   Range in_channels) {
-  const Spectra<const float> first(sums, pass.in_channels, pass.out_channels);
+  const auto first = Spectra<const float>::packed(sums, pass.in_channels, pass.out_channels);
   const std::int64_t tap_stride = pass.in_channels * pass.out_channels;
   for (std::int64_t offset = in_channels.begin * pass.out_channels;
        offset < in_channels.end * pass.out_channels; offset += kLanes) {
