@@ -97,4 +97,12 @@ T from_text(std::string_view text) {
   return value;
 }
 
+struct Versioned {
+  int format = 0;
+};
+void fields(Is<Versioned> auto& versioned, auto field) { field("format", versioned.format); }
+
+// A stored file's "format", or 0. Read it first and alone: in a later format, other fields may have changed.
+inline int format_of(std::string_view text) { return from_text<Versioned>(text).format; }
+
 }  // namespace trainfare::json

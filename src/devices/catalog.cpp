@@ -50,10 +50,10 @@ bool is_short_for(const std::vector<std::string>& typed, const Device& device) {
   const auto is_in = [](const std::vector<std::string>& list, const std::string& word) {
     return std::ranges::find(list, word) != list.end();
   };
-  const auto is_optional = [](const std::string& word) {
-    static const std::set<std::string> optional{"sxm", "pcie", "nvl",    "gcd", "rtx",
-                                                "gtx", "grid", "quadro", "tpu"};
-    return word.ends_with("gb") || optional.contains(word);
+  const auto is_optional = [&](const std::string& word) {
+    static const std::set<std::string> brands{"rtx", "gtx", "grid", "quadro", "tpu"};
+    static const std::set<std::string> variants{"sxm", "pcie", "nvl", "gcd"};
+    return word.ends_with("gb") || variants.contains(word) || (brands.contains(word) && word != words.back());
   };
   const std::string own_memory = fmt::format("{}gb", device.memory_gb);
   return std::ranges::all_of(typed,

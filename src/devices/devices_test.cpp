@@ -1,0 +1,65 @@
+#include <gtest/gtest.h>
+
+#include "base/files.h"
+#include "devices/catalog.h"
+#include "devices/host.h"
+#include "support/testing.h"
+
+namespace trainfare::devices {
+namespace {
+
+TEST(Catalog, KnowsTheSpellingsThatPeopleType) {
+  const std::vector<std::pair<std::string, std::string>> spellings{{"A100", "a100-40gb-sxm"},
+                                                                   {"NVIDIA A100-SXM4-80GB", "a100-80gb-sxm"},
+                                                                   {"a100 pcie", "a100-40gb-pcie"},
+                                                                   {"A10", "a10"},
+                                                                   {"NVIDIA H100 80GB HBM3", "h100-80gb-sxm"},
+                                                                   {"Tesla T4", "t4"},
+                                                                   {"RTX 3090", "rtx-3090"},
+                                                                   {"rtx3090", "rtx-3090"},
+                                                                   {"4090", "rtx-4090"},
+                                                                   {"GeForce GTX 1060 6GB", "gtx-1060"},
+                                                                   {"tpu-v2-8", "tpu-v2"},
+                                                                   {"TPU v5e", "tpu-v5e"}};
+  for (const auto& [typed, id] : spellings) EXPECT_EQ(require(typed).id, id);
+  for (const Device& device : catalog()) EXPECT_EQ(find(device.id), &device);
+}
+
+TEST(Catalog, NeverTakesADifferentModelForTheOneAsked) {
+  for (const char* typed : {"", "RTX", "RTX 2080", "RTX 3090 Ti", "A100 20GB", "titan"})
+    EXPECT_EQ(find(typed), nullptr) << typed;
+  EXPECT_TRUE(fails_with<BadInput>("did you mean rtx-3090?", [] { require("rxt-3090"); }));
+}
+
+GroupLimits limits_with(const std::vector<std::pair<std::string, std::string>>& files) {
+  const TemporaryFolder root;
+  for (const auto& [name, contents] : files) {
+    make_folder((root.path() / name).parent_path());
+    write_file_atomically(root.path() / name, bytes_of(contents));
+  }
+  return read_group_limits(root.path());
+}
+
+TEST(Host, TakesTheTightestLimitAmongAncestors) {
+  const GroupLimits limits = limits_with({{"proc/self/cgroup", "0::/jobs/42\n"},
+                                          {"sys/fs/cgroup/jobs/42/cpu.max", "max 100000\n"},
+                                          {"sys/fs/cgroup/jobs/cpu.max", "250000 100000\n"},
+                                          {"sys/fs/cgroup/jobs/42/memory.max", "1000\n"},
+                                          {"sys/fs/cgroup/jobs/memory.max", "2000\n"}});
+  EXPECT_EQ(limits.cores, 2.5);
+  EXPECT_EQ(limits.memory_bytes, 1000);
+}
+
+TEST(Host, ReadsVersion1AsAContainerSeesIt) {
+  const auto cores_with = [](const std::string& quota) {
+    return limits_with({{"proc/self/cgroup", "5:memory:/docker/ab\n4:cpu,cpuacct:/docker/ab\n"},
+                        {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", quota},
+                        {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n"}})
+        .cores;
+  };
+  EXPECT_EQ(cores_with("300000\n"), 3);
+  EXPECT_EQ(cores_with("-1\n"), std::nullopt);
+}
+
+}  // namespace
+}  // namespace trainfare::devices

@@ -95,12 +95,6 @@ struct Runs {
 };
 void fields(json::Is<Runs> auto& all, auto field) { field("runs", all.runs); }
 
-// Read first and alone: a later format's other fields may mean something else.
-struct Version {
-  int format = 0;
-};
-void fields(json::Is<Version> auto& version, auto field) { field("format", version.format); }
-
 template <class Number>
 void check_range(const char* name, const std::optional<Number>& value, double least) {
   constexpr double kMost = 1e18;
@@ -168,7 +162,7 @@ std::string to_json(const std::vector<RunRecord>& records) { return json::to_tex
 
 RunRecord from_json(std::string_view text, const std::string& origin) {
   try {
-    const int format = json::from_text<Version>(text).format;
+    const int format = json::format_of(text);
     if (format < 1) throw BadInput("it has no \"format\"");
     if (format > kFormat)
       throw BadInput("it has format {}, from a newer trainfare; this one reads up to {}", format, kFormat);

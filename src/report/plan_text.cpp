@@ -30,7 +30,7 @@ std::string time_text(const plan::Option& option) {
 }
 
 std::string machine_text(const plan::Option& option) {
-  if (!option.provider) return "(not for rent)";
+  if (!option.provider) return "(no price listed)";
   // Azure's prefix says nothing, and the table has no room for it.
   std::string_view instance = option.instance ? std::string_view(*option.instance) : "";
   if (constexpr std::string_view kPrefix = "Standard_"; instance.starts_with(kPrefix))

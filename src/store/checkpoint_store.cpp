@@ -61,11 +61,12 @@ bool is_chunk_name(std::string_view name) {
 std::string manifest_name(std::int64_t step) { return fmt::format("step-{:012}.json", step); }
 
 Checkpoint read_manifest(const fs::path& path) {
-  auto manifest = json::from_text<Manifest>(read_file(path, kMostManifestBytes));
-  if (manifest.format > kFormat) {
+  const std::string text = read_file(path, kMostManifestBytes);
+  if (const int format = json::format_of(text); format > kFormat) {
     throw NewerFormat("{} has format {}, from a newer trainfare; this one reads up to {}", path.string(),
-                      manifest.format, kFormat);
+                      format, kFormat);
   }
+  auto manifest = json::from_text<Manifest>(text);
   if (manifest.checksum != checksum_of(manifest.checkpoint)) throw BadInput("it fails its checksum");
   return std::move(manifest.checkpoint);
 }

@@ -1,0 +1,100 @@
+#include <gtest/gtest.h>
+
+#include "base/files.h"
+#include "store/checkpoint_store.h"
+#include "support/testing.h"
+
+namespace trainfare::store {
+namespace {
+
+namespace fs = std::filesystem;
+
+class Store : public testing::Test {
+ protected:
+  // One blob that changes with the step, and one that never does.
+  Checkpoint save(std::int64_t step) {
+    const Checkpoint checkpoint{
+        step,
+        {store_.put("weights", bytes_of(std::to_string(step))), store_.put("constant", bytes_of("same"))}};
+    store_.commit(checkpoint);
+    return checkpoint;
+  }
+
+  std::string newest(std::string_view name = "weights") {
+    const Blob blob = store_.newest(warnings_).value_or(Checkpoint{}).blob(name);
+    std::string text(blob.bytes, ' ');
+    store_.read(blob, std::as_writable_bytes(std::span(text)));
+    return text;
+  }
+
+  [[nodiscard]] fs::path chunk(const Blob& blob) const { return folder_.path() / "chunks" / blob.chunks[0]; }
+  [[nodiscard]] fs::path manifest(int step) const {
+    return folder_.path() / fmt::format("step-{:012}.json", step);
+  }
+
+  TemporaryFolder folder_;
+  CheckpointStore store_{folder_.path()};
+  std::vector<std::string> warnings_;
+};
+
+TEST_F(Store, KeepsThreeCheckpointsThatShareChunks) {
+  EXPECT_FALSE(store_.newest(warnings_));
+  for (const int step : {8, 9, 10, 11, 12}) save(step);
+  EXPECT_EQ(newest(), "12");
+  EXPECT_TRUE(fs::exists(manifest(10)));
+  EXPECT_FALSE(fs::exists(manifest(9)));
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder_.path() / "chunks"), {}), 4);
+}
+
+TEST_F(Store, SplitsALargeBlob) {
+  const std::string large = std::string(5'000'000, 'a') + std::string(4'000'000, 'b');
+  const Blob blob = store_.put("weights", bytes_of(large));
+  store_.commit({1, {blob}});
+  EXPECT_EQ(blob.chunks.size(), 3);
+  EXPECT_TRUE(newest() == large);
+}
+
+TEST_F(Store, FallsBackPastDamageAndThenReplacesIt) {
+  save(1);
+  write_file_atomically(chunk(save(2).blobs[0]), bytes_of("7"));
+  save(3);
+  fs::resize_file(manifest(3), 40);
+  EXPECT_EQ(newest(), "1");
+  EXPECT_EQ(warnings_.size(), 2);
+
+  save(2);  // Its chunk's name is taken by the damaged file.
+  warnings_.clear();
+  EXPECT_EQ(newest(), "2");
+  EXPECT_TRUE(warnings_.empty());
+}
+
+TEST_F(Store, NoChangedByteOfAManifestGoesUnnoticed) {
+  save(1);
+  save(2);
+  const std::string original = read_file(manifest(2), 9999);
+  for (std::size_t i = original.find("checksum"); i < original.size(); i += 3) {
+    std::string damaged = original;
+    damaged[i] = static_cast<char>(damaged[i] ^ 1);
+    write_file_atomically(manifest(2), bytes_of(damaged));
+    ASSERT_EQ(newest(), "1") << damaged;
+  }
+}
+
+TEST_F(Store, NeverStartsAfreshInSilence) {
+  fs::remove(chunk(save(1).blobs[1]));
+  EXPECT_TRUE(fails_with<BadInput>("no checkpoint is whole", [&] { newest(); }));
+}
+
+TEST_F(Store, RefusesANewerFormatRatherThanFallBack) {
+  save(1);
+  write_file_atomically(manifest(2), bytes_of(R"({"format": 2, "blobs": {"laid": "out otherwise"}})"));
+  EXPECT_TRUE(fails_with<BadInput>("newer trainfare", [&] { newest(); }));
+}
+
+TEST_F(Store, RefusesAChunkOutsideItsFolder) {
+  store_.commit({1, {{"weights", 1, {"../../secret"}}}});
+  EXPECT_TRUE(fails_with<BadInput>("no name for a chunk", [&] { newest(); }));
+}
+
+}  // namespace
+}  // namespace trainfare::store

@@ -13,6 +13,10 @@ std::int64_t Interval::steps_until_due(std::int64_t step) const {
   return steps ? *steps - (step % *steps) : std::numeric_limits<std::int64_t>::max();
 }
 
+double Interval::steps_between(double seconds_per_step) const {
+  return steps ? static_cast<double>(*steps) : std::max(1.0, seconds / seconds_per_step);
+}
+
 std::int64_t default_evaluation_steps(std::int64_t test_examples, std::int64_t batch,
                                       std::int64_t total_steps) {
   // Evaluating an example costs about a third of training on it.

@@ -15,6 +15,7 @@ struct Interval {
   [[nodiscard]] bool is_due(std::int64_t step, double seconds_since_last) const;
   // How far the run may go from `step` without passing a step at which this is due.
   [[nodiscard]] std::int64_t steps_until_due(std::int64_t step) const;
+  [[nodiscard]] double steps_between(double seconds_per_step) const;
 };
 
 // A round number of steps that keeps evaluation under about a tenth of the run, and the curve under about

@@ -174,7 +174,8 @@ class Trainer {
     folder_.save_checkpoint(run_, session_);
     saved_step_ = run_.steps;
     last_saved_at_ = monotonic_seconds();
-    run_.checkpoint_seconds += last_saved_at_ - start;
+    last_save_seconds_ = last_saved_at_ - start;
+    run_.checkpoint_seconds += last_save_seconds_;
     return true;
   }
 
@@ -193,17 +194,25 @@ class Trainer {
 
   void update_totals() {
     session_.report_timing(run_);
-    if (has_work_) run_.seconds = seconds_so_far();
-    if (run_.steps > 0) {
-      run_.pause_seconds_per_step =
-          (run_.evaluation_seconds + run_.checkpoint_seconds) / static_cast<double>(run_.steps);
+    if (has_work_) {
+      run_.seconds = seconds_so_far();
+      if (run_.seconds_per_step) run_.pause_seconds_per_step = pause_seconds_per_step(*run_.seconds_per_step);
     }
     run_.derive_costs();
   }
 
+  // By how often each pause is due, not by this run's length: a short trial still ends with one of each.
+  [[nodiscard]] double pause_seconds_per_step(double seconds_per_step) const {
+    const double one_evaluation =
+        run_.evaluation_seconds / std::max<double>(1, static_cast<double>(run_.curve.size()));
+    return (one_evaluation / evaluate_every_.steps_between(seconds_per_step)) +
+           (last_save_seconds_ / options_->checkpoint_every.steps_between(seconds_per_step));
+  }
+
   void warn(const std::string& warning) {
     observer_->warned(warning);
-    if (std::ranges::find(run_.warnings, warning) == run_.warnings.end()) run_.warnings.push_back(warning);
+    if (has_work_ && std::ranges::find(run_.warnings, warning) == run_.warnings.end())
+      run_.warnings.push_back(warning);
   }
 
   [[nodiscard]] double seconds_so_far() const { return earlier_seconds_ + (monotonic_seconds() - began_at_); }
@@ -221,6 +230,7 @@ class Trainer {
   bool has_work_ = true;
   double earlier_seconds_ = 0;
   double last_saved_at_ = 0;
+  double last_save_seconds_ = 0;
   std::optional<std::int64_t> saved_step_;
 };
 
