@@ -11,11 +11,13 @@ dependencies:
   - cli11=2.7
   - fmt=12.2
   - gtest=1.17
+  - libcrc32c=1.1
   - libhwy=1.4
   - nlohmann_json=3.12
   - onednn-cpu-threadpool=3.13
   - openssl=3.6
   - rapidcheck=2023.4.13
+  - re2=2025.11
   - xxhash=0.8
   - libcurl=8.20 # later builds bring in ICU, 14 MB of the package
   - libarchive=3.8 # linked statically for the same reason, so it needs the five below

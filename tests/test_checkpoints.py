@@ -186,7 +186,7 @@ def test_a_nan_stops_the_run_and_keeps_a_good_checkpoint(trainfare, interval):
 
 
 def test_format_1_resumes(trainfare):
-    """The sample is `train mnist-softmax --data sample --steps 20 --evaluate-every 10`. Never regenerate it."""
+    """Made by `train mnist-softmax --data sample --steps 20 --evaluate-every 10`. Never regenerate it."""
     shutil.copytree(ROOT / "tests/samples/format-1", trainfare.folder / "run")
     resumed = trainfare.json(*SOFTMAX, "--steps", 40)
     straight = trainfare.json(*SOFTMAX, "--steps", 40, "--out", "straight")

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-CONTRACT = "provider instance region market device device_count source seconds_per_step seconds_per_step_low seconds_per_step_high seconds cost"
+CONTRACT = """provider instance region market device device_count source seconds_per_step
+seconds_per_step_low seconds_per_step_high seconds cost"""
 
 
 @pytest.fixture

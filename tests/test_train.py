@@ -11,9 +11,9 @@ from program import shared
 
 SOFTMAX = ["train", "mnist-softmax", "--data", "sample"]
 
-CONTRACT = """format name device device_count precision step_unit steps total_steps examples_per_step seconds_per_step
-pause_seconds_per_step startup_seconds first_loss loss accuracy parameters flops_per_step seconds_to_target
-cost_to_target warnings"""
+CONTRACT = """format name device device_count precision step_unit steps total_steps examples_per_step
+seconds_per_step pause_seconds_per_step startup_seconds first_loss loss accuracy parameters flops_per_step
+seconds_to_target cost_to_target warnings"""
 
 
 def test_deep_mnist_learns_the_sample(trainfare):

@@ -18,7 +18,7 @@ STEPS = 10
 
 
 def disagreement(folder, workload, data, batch, seed, precision="fp32"):
-    """Relative L2 errors: of the losses, of each first gradient, and of each tensor of state after the steps."""
+    """Relative L2 errors: of the losses, each first gradient, and each tensor of state after the steps."""
     model, driver = MODELS[workload], Driver(folder)
     shapes = model.shapes()
     if workload == "cifar10":  # At its own tiny initial weights, the pools are full of ties.

@@ -1,4 +1,4 @@
-"""Times a training step in trainfare and in PyTorch's fastest mode, taking turns so that both meet the same machine.
+"""Times a training step in trainfare and in PyTorch's fastest mode, in turns, so that noise hits both.
 
 usage: python tools/bench_against_pytorch.py PROGRAM [ROUNDS]
 """
@@ -65,12 +65,9 @@ def main(program: str, rounds: str = "7") -> None:
     if not wanted.items() <= os.environ.items():
         os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | wanted)
 
-    print(
-        f"{machine['cpu']}, {machine['cores']} cores, {machine['instruction_set']}: milliseconds a step, medians of {rounds} turns\n"
-    )
-    print(
-        "| Workload | Precision | trainfare | PyTorch eager | channels-last | compiled | Times faster than the best (range) |"
-    )
+    print(f"{machine['cpu']}, {machine['cores']} cores, {machine['instruction_set']}")
+    print(f"Milliseconds a step: medians of {rounds} turns\n")
+    print("| Workload | Precision | trainfare | PyTorch eager | channels-last | compiled | Ratio (range) |")
     print("|---|---|--:|--:|--:|--:|--:|", flush=True)
     for workload in ["deep-mnist", "cifar10"]:
         for precision in ["fp32", "bf16"] if machine["has_native_bf16"] else ["fp32"]:
