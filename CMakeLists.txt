@@ -39,9 +39,11 @@ if(TRAINFARE_TESTS)
   target_link_libraries(unit_tests PRIVATE GTest::gtest rapidcheck)
   add_executable(engine_driver tests/support/engine_driver.cpp)
   target_link_libraries(engine_driver PRIVATE backend workloads)
+  add_library(fake_nvml SHARED tests/support/fake_nvml.cpp)
+  set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY fake_nvml)
 endif()
 
-foreach(folder base devices store record graph backend data workloads train plan report cli)
+foreach(folder base devices store record graph backend data workloads train measure plan report cli)
   add_subdirectory(src/${folder})
 endforeach()
 

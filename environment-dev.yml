@@ -8,6 +8,8 @@ dependencies:
   - numpy=2.5
   - safetensors=0.8
   - pytest=9.1
+  - tensorboardx=2.6 # writes the event files that tests read
   - clang-tools=22.1
+  - clang-22=22.1 # has the built-in headers that clang-tidy needs
   - mypy=1.20
   - ruff=0.16

@@ -1,10 +1,19 @@
+# GNU libiconv, where there is one, has a header of the same name as the C library's, and other symbols.
+find_library(Iconv_LIBRARY iconv)
+if(Iconv_LIBRARY)
+  set(Iconv_IS_BUILT_IN FALSE)
+endif()
+
 find_package(CLI11 2.4 REQUIRED)
+find_package(Crc32c REQUIRED)
 find_package(CURL REQUIRED)
 find_package(dnnl 3.13 CONFIG REQUIRED)
 find_package(fmt REQUIRED)
 find_package(hwy 1.4 CONFIG REQUIRED)
+find_package(Iconv REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(re2 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 

@@ -23,4 +23,4 @@ toolchain=$PWD/.env/build
 cpp_files | grep '\.cpp$' | xargs -n 1 -P "$(nproc)" clang-tidy --quiet -p build \
   --extra-arg="--gcc-install-dir=$(dirname "$("$toolchain/bin/g++" -print-libgcc-file-name)")" \
   --extra-arg="--sysroot=$("$toolchain/bin/g++" -print-sysroot)" \
-  --extra-arg=-DHWY_COMPILE_ONLY_STATIC
+  --extra-arg="-isystem$toolchain/include" --extra-arg=-DHWY_COMPILE_ONLY_STATIC

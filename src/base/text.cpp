@@ -32,6 +32,13 @@ std::string letters_and_digits(std::string_view text) {
   return kept;
 }
 
+std::string_view trimmed(std::string_view text) {
+  const auto is_blank = [](char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); };
+  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+  return text;
+}
+
 std::string did_you_mean(std::string_view typed, std::span<const std::string> names) {
   const std::string wanted = letters_and_digits(typed);
   const std::string* nearest = nullptr;

@@ -9,6 +9,9 @@ namespace trainfare {
 // Lower-case ASCII letters and digits only, so that "RTX 3090" and "rtx-3090" compare equal.
 std::string letters_and_digits(std::string_view text);
 
+// Without blanks at either end.
+std::string_view trimmed(std::string_view text);
+
 // "; did you mean X?" for the nearest of `names`, or nothing if none is near.
 std::string did_you_mean(std::string_view typed, std::span<const std::string> names);
 

@@ -28,31 +28,6 @@ std::optional<double> take_number(std::string_view& text) {
   return value;
 }
 
-// Removes a leading unit from `text`.
-std::optional<double> take_unit_seconds(std::string_view& text) {
-  const auto* end =
-      std::ranges::find_if(text, [](unsigned char letter) { return std::isalpha(letter) == 0; });
-  std::string unit = letters_and_digits({text.begin(), end});
-  text = {end, text.end()};
-  if (unit.size() > 2 && unit.ends_with('s')) unit.pop_back();
-  constexpr auto kUnits = std::to_array<std::pair<std::string_view, double>>({{"ms", 1e-3},
-                                                                              {"s", 1},
-                                                                              {"sec", 1},
-                                                                              {"second", 1},
-                                                                              {"m", 60},
-                                                                              {"min", 60},
-                                                                              {"minute", 60},
-                                                                              {"h", 3600},
-                                                                              {"hr", 3600},
-                                                                              {"hour", 3600},
-                                                                              {"d", 86400},
-                                                                              {"day", 86400}});
-  for (const auto& [name, seconds] : kUnits) {
-    if (unit == name) return seconds;
-  }
-  return std::nullopt;
-}
-
 // H:MM:SS only: with two fields, nobody can tell hours from minutes.
 std::optional<double> parse_clock_seconds(std::string_view text) {
   double seconds = 0;
@@ -81,16 +56,48 @@ std::string without_group_marks(std::string_view text) {
 
 }  // namespace
 
+std::optional<double> seconds_in_unit(std::string_view unit) {
+  constexpr auto kUnits = std::to_array<std::pair<std::string_view, double>>({
+      {"s", 1}, {"ms", 1e-3}, {"sec", 1}, {"second", 1}, {"us", 1e-6}, {"µs", 1e-6}, {"μs", 1e-6}, {"ns", 1e-9},
+      {"msec", 1e-3}, {"millisecond", 1e-3}, {"m", 60}, {"min", 60}, {"minute", 60}, {"h", 3600}, {"hr", 3600},
+      {"hour", 3600}, {"d", 86400}, {"day", 86400}, {"week", 604800}, {"秒", 1}, {"分", 60}, {"時間", 3600}, {"日", 86400}});
+  if (unit.size() > 2 && unit.ends_with('s') && unit[0] > 0) unit.remove_suffix(1);
+  const auto lower = [](char letter) { return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter; };
+  for (const auto& [name, seconds] : kUnits) {
+    if (std::ranges::equal(unit, name, {}, lower)) return seconds;
+  }
+  return std::nullopt;
+}
+
 std::optional<double> parse_seconds(std::string_view text) {
-  if (text.find(':') != std::string_view::npos) return parse_clock_seconds(text);
+  std::string plain = without_group_marks(trimmed(text));
+  if (plain.starts_with("PT")) plain.erase(0, 2);  // ISO 8601.
+  // Any comma that is left between digits is a decimal one.
+  for (std::size_t i = 1; i + 1 < plain.size(); ++i) {
+    if (plain[i] == ',' && std::isdigit(static_cast<unsigned char>(plain[i - 1])) != 0 && plain[i + 1] != ' ') plain[i] = '.';
+  }
+  std::string_view rest = plain;
   double seconds = 0;
+  std::optional<double> unit_seconds;
   do {
-    const auto value = take_number(text);
-    const auto unit_seconds = take_unit_seconds(text);
+    if (rest.find(':') == rest.find_first_not_of("0123456789") && rest.find(':') != std::string_view::npos) {
+      const std::optional<double> clock = parse_clock_seconds(rest);
+      return clock ? std::optional(seconds + *clock) : std::nullopt;
+    }
+    const std::optional<double> value = take_number(rest);
+    const std::string_view unit = rest.substr(0, rest.find_first_of("0123456789 ,."));
+    if (unit == "-" && rest.find(':') != std::string_view::npos) {
+      unit_seconds = 86400;  // Slurm's 1-02:03:04.
+    } else if (unit.empty() && (unit_seconds == 3600 || unit_seconds == 60)) {
+      unit_seconds = unit_seconds.value_or(0) / 60;  // 1h30.
+    } else {
+      unit_seconds = seconds_in_unit(unit);
+    }
     if (!value || *value < 0 || !unit_seconds) return std::nullopt;
     seconds += *value * *unit_seconds;
-    skip_spaces(text);
-  } while (!text.empty());
+    rest.remove_prefix(std::min(rest.find_first_not_of(" ,.", unit.size()), rest.size()));
+    if (rest.starts_with("and ")) rest.remove_prefix(4);
+  } while (!rest.empty());
   return seconds;
 }
 

@@ -1,7 +1,8 @@
 trainfare_module(cli
-  SOURCES arguments.cpp bench_command.cpp console.cpp data_command.cpp devices_command.cpp plan_command.cpp
-          setup_options.cpp train_command.cpp
-  USES report train
+  SOURCES arguments.cpp bench_command.cpp compare_command.cpp console.cpp data_command.cpp
+          devices_command.cpp job_options.cpp measure_command.cpp plan_command.cpp setup_options.cpp
+          train_command.cpp
+  USES measure report train
   LIBRARIES CLI11::CLI11)
 # Parsing one command line needs no optimiser, and CLI11 compiles in a third of the time without.
 set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -75,12 +75,30 @@ Accept number_into(std::optional<double>& target, double least, double most) {
   };
 }
 
+Accept seconds_into(std::optional<double>& target, double least) {
+  return [&target, least](const std::string& text) {
+    constexpr double kTenYears = 3.2e8;
+    target = text == "0" ? 0 : parse_seconds(text);
+    if (!target) throw BadInput("needs a duration with its units, such as 90s, 31min15sec or 0:31:15");
+    if (*target < least || *target > kTenYears) throw BadInput("needs a duration above zero and under ten years");
+  };
+}
+
+Accept share_into(std::optional<double>& target) {
+  return [&target](const std::string& text) {
+    target = parse_share(text);
+    if (!target) throw BadInput("needs a share such as 0.99 or 99%");
+  };
+}
+
 Command* parse(const std::vector<std::unique_ptr<Command>>& commands, int argument_count, char** arguments) {
   CLI::App app("How long will this training take, what will it cost, and where should it run?", "trainfare");
   app.set_version_flag("--version", "trainfare " TRAINFARE_VERSION);
   app.require_subcommand(0, 1);
   app.allow_extras();
   app.get_formatter()->enable_footer_formatting(false);
+  const std::vector<std::string> words(arguments, arguments + argument_count);
+  const auto dashes = std::ranges::find(words, "--");
   for (const auto& command : commands) {
     const Command::Help help = command->help();
     std::string footer = "Examples:";
@@ -88,6 +106,10 @@ Command* parse(const std::vector<std::unique_ptr<Command>>& commands, int argume
       footer += fmt::format("\n  trainfare {} {}", help.name, example);
     Arguments declared(*app.add_subcommand(help.name, help.summary)->footer(footer));
     command->declare(declared);
+    if (declared.after_dashes() != nullptr && dashes != words.end() && words[1] == help.name) {
+      declared.after_dashes()->assign(dashes + 1, words.end());
+      argument_count = static_cast<int>(dashes - words.begin());
+    }
   }
 
   const auto refuse_all_leftovers = [&] {
@@ -108,7 +130,7 @@ Command* parse(const std::vector<std::unique_ptr<Command>>& commands, int argume
     if (app.got_subcommand(command->help().name)) return command.get();
   }
   fmt::print(stderr, "{}", app.help());
-  throw BadInput("a command is needed; try: trainfare train deep-mnist --data sample --steps 1000");
+  throw BadInput("a command is needed; try: trainfare measure -- python train.py");
 }
 
 }  // namespace trainfare::cli

@@ -36,14 +36,20 @@ class Arguments {
   void required(const OptionText& text, std::string& target);
   // An option that may be repeated, or any number of positional arguments.
   void list(const OptionText& text, std::vector<std::string>& target, bool is_required = false);
+  // Everything after "--".
+  void command_after_dashes(std::vector<std::string>& target) { after_dashes_ = &target; }
+  [[nodiscard]] std::vector<std::string>* after_dashes() const { return after_dashes_; }
 
  private:
   CLI::App* command_;
+  std::vector<std::string>* after_dashes_ = nullptr;
 };
 
 // Acceptors that write to `target`.
 Accept count_into(std::optional<std::int64_t>& target, std::int64_t least, std::int64_t most);
 Accept number_into(std::optional<double>& target, double least, double most);
+Accept seconds_into(std::optional<double>& target, double least = 1e-6);
+Accept share_into(std::optional<double>& target);
 template <class Text>
 Accept text_into(Text& target) {
   return [&target](const std::string& text) { target = text; };
@@ -69,6 +75,8 @@ class Command {
 Command* parse(const std::vector<std::unique_ptr<Command>>& commands, int argument_count, char** arguments);
 
 // One file each.
+std::unique_ptr<Command> measure_command();
+std::unique_ptr<Command> compare_command();
 std::unique_ptr<Command> train_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> plan_command();

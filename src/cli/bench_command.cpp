@@ -42,10 +42,7 @@ class BenchCommand final : public Command {
                    workloads_);
     declare_setup(arguments, setup_, "synthetic");
     arguments.option({"--for", "DURATION", "The longest time for each workload (default: 20s)"},
-                     [this](const std::string& text) {
-                       seconds_each_ = parse_seconds(text).value_or(0);
-                       if (seconds_each_ <= 0) throw BadInput("needs a duration, such as 5s");
-                     });
+                     seconds_into(seconds_each_));
     arguments.option({"--steps", "N", "The most steps for each workload (default: 20,000)"},
                      count_into(most_steps_, 1, kMostSteps));
     arguments.option({"--out", "DIR", "Gets a run folder for each workload (default: runs/bench)"},
@@ -82,8 +79,9 @@ class BenchCommand final : public Command {
   record::RunRecord bench_one(const std::string& name) {
     setup_.workload = name;
     train::BenchResult result = [&] {
-      ConsoleObserver observer(seconds_each_);
-      return train::bench({setup_, seconds_each_, most_steps_.value_or(kDefaultMostSteps), out_ / name},
+      const double seconds = seconds_each_.value_or(kSecondsEach);
+      ConsoleObserver observer(seconds);
+      return train::bench({setup_, seconds, most_steps_.value_or(kDefaultMostSteps), out_ / name},
                           observer);
     }();
     if (shows_profile_) fmt::print(stderr, "{}", profile_text(result));
@@ -92,7 +90,7 @@ class BenchCommand final : public Command {
 
   std::vector<std::string> workloads_;
   train::Setup setup_{.data = std::string(data::kSynthetic)};
-  double seconds_each_ = kSecondsEach;
+  std::optional<double> seconds_each_;
   std::optional<std::int64_t> most_steps_;
   std::filesystem::path out_ = "runs/bench";
   bool shows_profile_ = false;

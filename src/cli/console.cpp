@@ -16,7 +16,8 @@ namespace {
 
 std::atomic<bool> stop_requested = false;
 
-// Ctrl-C, a scheduler's warning and a preemption all mean "save and leave". A second Ctrl-C leaves at once.
+}  // namespace
+
 void catch_stop_signals() {
   for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) {
     struct sigaction action{};
@@ -27,7 +28,7 @@ void catch_stop_signals() {
   std::ignore = std::signal(SIGPIPE, SIG_IGN);  // Losing the log's reader is no reason to lose the run.
 }
 
-}  // namespace
+bool is_asked_to_stop() { return stop_requested; }
 
 void print_result(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
@@ -101,6 +102,6 @@ void ConsoleObserver::warned(const std::string& warning) {
   say("warning: ", warning);
 }
 
-bool ConsoleObserver::wants_to_stop() { return stop_requested; }
+bool ConsoleObserver::wants_to_stop() { return is_asked_to_stop(); }
 
 }  // namespace trainfare::cli

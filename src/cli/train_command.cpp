@@ -37,10 +37,7 @@ class TrainCommand final : public Command {
                      number_into(options_.setup.learning_rate, 0, 3e38));
     arguments.option(
         {"--target-accuracy", "SHARE", "Stop once the test accuracy reaches this, as 0.99 or 99%"},
-        [this](const std::string& text) {
-          options_.target_accuracy = parse_share(text);
-          if (!options_.target_accuracy) throw BadInput("needs a share such as 0.99 or 99%");
-        });
+        share_into(options_.target_accuracy));
     arguments.option({"--evaluate-every", "STEPS",
                       "How often to test (default: so that it takes under a tenth of the time)"},
                      count_into(options_.evaluate_every_steps, 1, kMostSteps));

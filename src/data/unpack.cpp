@@ -2,12 +2,9 @@
 
 #include <archive.h>
 #include <archive_entry.h>
-#include <zlib.h>
 
-#include <cerrno>
 #include <exception>
 #include <memory>
-#include <system_error>
 
 #include "base/error.h"
 
@@ -85,25 +82,6 @@ class Reader {
 };
 
 }  // namespace
-
-// Through zlib, because libarchive does not verify gzip's checksum.
-ByteSource open_file(const std::filesystem::path& path) {
-  gzFile opened = gzopen(path.c_str(), "rbe");
-  if (opened == nullptr)
-    throw BadInput("cannot read {}: {}", path.string(), std::generic_category().message(errno));
-  gzbuffer(opened, kBlockBytes / 2);
-  return [path, file = std::shared_ptr<gzFile_s>(opened, gzclose),
-          block = std::vector<std::byte>(kBlockBytes)]() mutable {
-    const int count = gzread(file.get(), block.data(), kBlockBytes);
-    int status = Z_OK;
-    gzerror(file.get(), &status);
-    if (status == Z_ERRNO)
-      throw BadInput("cannot read {}: {}", path.string(), std::generic_category().message(errno));
-    if (status == Z_BUF_ERROR) throw BadInput("{} is cut short: its gzip stream ends early", path.string());
-    if (status != Z_OK) throw BadInput("{} is damaged: its gzip stream does not check out", path.string());
-    return std::span<const std::byte>(block).first(static_cast<std::size_t>(count));
-  };
-}
 
 std::vector<std::uint8_t> decompress(const ByteSource& source, const std::string& origin) {
   Reader reader(source, origin, Reader::Holds::one_file);

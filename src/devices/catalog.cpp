@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/units.h"
 
 namespace trainfare {
 namespace embedded {
@@ -31,10 +32,12 @@ std::vector<std::string> words_of(std::string_view name) {
     if (word.starts_with("sxm")) word = "sxm";
     if (word == "v5litepod") word = "v5e";
     const bool is_maker =
-        word == "nvidia" || word == "geforce" || word == "tesla" || word == "amd" || word == "instinct";
+        word == "generation" || word == "nvidia" || word == "geforce" || word == "tesla" || word == "amd" || word == "instinct";
     if (!word.empty() && !is_maker && !word.starts_with("hbm")) words.push_back(std::move(word));
   }
-  if (words.size() == 3 && words[0] == "tpu") words.pop_back();  // The size of the slice.
+  if (words.size() > 1 && words[0] == "cloud") words.erase(words.begin());
+  const bool is_slice = words.size() >= 2 && words[words.size() - 2].starts_with('v') && words[words.size() - 2] != "v100" && parse_count(words.back());
+  if (is_slice) words.pop_back();
   return words;
 }
 

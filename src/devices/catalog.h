@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -38,5 +39,16 @@ const std::vector<Device>& catalog();
 const Device* find(std::string_view name);
 // As `find`, but throws BadInput with a suggestion.
 const Device& require(std::string_view name);
+// The first device that a description names, such as "1 K80 / 61 GB / 4 CPU". Null if none.
+const Device* find_within(std::string_view text);
+
+struct Machine {
+  std::string device;
+  std::optional<std::int64_t> count;  // If the name says.
+  std::optional<std::string> instance;
+};
+
+// Takes what `find` does, and "cpu", "4xV100", "tpu-v2-8" (four chips) and retired instance types.
+std::optional<Machine> find_machine(std::string_view name);
 
 }  // namespace trainfare::devices

@@ -54,7 +54,7 @@ class Planner {
     const double seconds = run.seconds_per_step.value_or(0);
     const StepTime step{seconds, run.seconds_per_step_low.value_or(seconds),
                         run.seconds_per_step_high.value_or(seconds)};
-    return timed({.device = run.device, .device_count = run.device_count, .is_measured = true}, step, run);
+    return timed({.device = run.device.value_or("unknown"), .device_count = run.device_count, .is_measured = true}, step, run);
   }
 
   // Nothing if no run was on this device and none has operations to predict from.

@@ -1,4 +1,4 @@
 trainfare_module(record
-  SOURCES run_record.cpp step_times.cpp
+  SOURCES comparison.cpp run_record.cpp step_times.cpp work.cpp
   USES base
   TESTS record_test.cpp)

@@ -1,11 +1,15 @@
 #include "record/run_record.h"
 
+#include <fmt/chrono.h>
+
 #include <algorithm>
 #include <cmath>
 
+#include "base/byte_source.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/json.h"
+#include "base/text.h"
 
 namespace trainfare::record {
 
@@ -23,6 +27,7 @@ void fields(json::Is<Machine> auto& machine, auto field) {
   field("instruction_set", machine.instruction_set);
   field("threads", machine.threads);
   field("memory_bytes", machine.memory_bytes);
+  field("gpu", machine.gpu);
 }
 
 void fields(json::Is<CurvePoint> auto& point, auto field) {
@@ -31,6 +36,8 @@ void fields(json::Is<CurvePoint> auto& point, auto field) {
   field("loss", point.loss);
   field("test_loss", point.test_loss);
   field("accuracy", point.accuracy);
+  field("top5_accuracy", point.top5_accuracy);
+  field("epoch", point.epoch);
 }
 
 void fields(json::Is<Operation> auto& operation, auto field) {
@@ -47,13 +54,18 @@ void fields(json::Is<RunRecord> auto& run, auto field) {
   field("engine", run.engine);
   field("status", run.status);
   field("started_at", run.started_at);
+  field("source", run.source);
+  field("log_format", run.log_format);
+  field("timed_by", run.timed_by);
   field("device", run.device);
+  field("instance", run.instance);
   field("device_count", run.device_count);
   field("precision", run.precision);
   field("step_unit", run.step_unit);
   field("steps", run.steps);
   field("total_steps", run.total_steps);
   field("examples_per_step", run.examples_per_step);
+  field("steps_per_epoch", run.steps_per_epoch);
   field("dataset_size", run.dataset_size);
   field("seconds_per_step", run.seconds_per_step);
   field("seconds_per_step_low", run.seconds_per_step_low);
@@ -73,10 +85,15 @@ void fields(json::Is<RunRecord> auto& run, auto field) {
   field("parameters", run.parameters);
   field("flops_per_step", run.flops_per_step);
   field("peak_memory_bytes", run.peak_memory_bytes);
+  field("peak_device_memory_bytes", run.peak_device_memory_bytes);
+  field("busy_cores", run.busy_cores);
+  field("device_busy_share", run.device_busy_share);
   field("price_per_hour", run.price_per_hour);
   field("cost", run.cost);
   field("target_accuracy", run.target_accuracy);
+  field("target_metric", run.target_metric);
   field("steps_to_target", run.steps_to_target);
+  field("epochs_to_target", run.epochs_to_target);
   field("seconds_to_target", run.seconds_to_target);
   field("cost_to_target", run.cost_to_target);
   field("warnings", run.warnings);
@@ -114,6 +131,8 @@ void check_figures(const RunRecord& run) {
   check_range("price_per_hour", run.price_per_hour, 0);
   check_range("total_steps", run.total_steps, 1);
   check_range("examples_per_step", run.examples_per_step, 1);
+  check_range("steps_per_epoch", run.steps_per_epoch, 1);
+  check_range("peak_device_memory_bytes", run.peak_device_memory_bytes, 0);
   check_range("dataset_size", run.dataset_size, 1);
   check_range("device_count", std::optional(run.device_count), 1);
   for (const Operation& operation : run.operations) {
@@ -142,18 +161,30 @@ void RunRecord::note_step(double step_loss) {
   loss = std::lerp(loss.value_or(step_loss), step_loss, std::max(0.1, 4.0 / static_cast<double>(steps + 3)));
 }
 
+std::optional<double> RunRecord::cost_of(double spent_seconds) const {
+  return price_per_hour ? std::optional(*price_per_hour * spent_seconds / 3600) : std::nullopt;
+}
+
+std::optional<double> RunRecord::target_metric_at(const CurvePoint& point) const {
+  return target_metric == kTop5 ? point.top5_accuracy : point.accuracy;
+}
+
 void RunRecord::derive_costs() {
-  const auto cost_of = [&](double spent) {
-    return price_per_hour ? std::optional(*price_per_hour * spent / 3600) : std::nullopt;
-  };
   const auto reached = std::ranges::find_if(curve, [&](const CurvePoint& point) {
-    return target_accuracy && point.accuracy && *point.accuracy >= *target_accuracy - 1e-12;
+    return target_accuracy && target_metric_at(point) >= *target_accuracy - 1e-12;
   });
   const bool is_reached = reached != curve.end();
   cost = cost_of(seconds);
   steps_to_target = is_reached ? std::optional(reached->step) : std::nullopt;
+  epochs_to_target = is_reached ? reached->epoch : std::nullopt;
   seconds_to_target = is_reached ? std::optional(reached->seconds) : std::nullopt;
   cost_to_target = is_reached ? cost_of(reached->seconds) : std::nullopt;
+}
+
+std::string time_now() { return fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))); }
+
+std::string name_of_folder(const std::filesystem::path& folder) {
+  return (std::filesystem::absolute(folder) / "").lexically_normal().parent_path().filename().string();
 }
 
 std::string to_json(const RunRecord& record) { return json::to_text(record) + "\n"; }
@@ -177,7 +208,18 @@ RunRecord from_json(std::string_view text, const std::string& origin) {
 RunRecord load(const std::filesystem::path& run) {
   std::error_code ignored;
   const std::filesystem::path file = std::filesystem::is_directory(run, ignored) ? run / kFileName : run;
-  return from_json(read_file(file, kMostBytes), file.string());
+  return from_json(read_text_file(file, kMostBytes), file.string());
+}
+
+bool looks_like_a_record(const std::filesystem::path& file) {
+  try {
+    const ByteSource source = as_utf8(open_file(file), file.string());
+    const std::string_view start = trimmed(text_of(source()));
+    return start.starts_with('{') && start.find("\"format\"") != std::string_view::npos &&
+           start.find("\"seconds_per_step\"") != std::string_view::npos;
+  } catch (const BadInput&) {
+    return false;
+  }
 }
 
 void save(const RunRecord& record, const std::filesystem::path& folder) {

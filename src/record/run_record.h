@@ -18,7 +18,11 @@ inline constexpr std::string_view kRunning = "running";
 inline constexpr std::string_view kInterrupted = "interrupted";
 inline constexpr std::string_view kFailed = "failed";
 inline constexpr std::string_view kFinished = "finished";
+inline constexpr std::string_view kStopped = "stopped";  // By `measure`, which had seen enough.
 }  // namespace status
+
+inline constexpr std::string_view kTop1 = "top1";
+inline constexpr std::string_view kTop5 = "top5";
 
 // What makes two stretches of training the same job.
 struct Job {
@@ -38,6 +42,7 @@ struct Machine {
   std::string instruction_set;
   std::int64_t threads = 0;
   std::int64_t memory_bytes = 0;
+  std::optional<std::string> gpu;
 };
 
 struct CurvePoint {
@@ -46,6 +51,8 @@ struct CurvePoint {
   std::optional<double> loss;
   std::optional<double> test_loss;
   std::optional<double> accuracy;
+  std::optional<double> top5_accuracy;
+  std::optional<double> epoch;
 };
 
 struct Operation {
@@ -58,12 +65,16 @@ struct Operation {
 struct RunRecord {
   int format = 0;
   std::string name;
-  std::string command;  // That made the record: "train" or "bench".
+  std::string command;  // That made the record: "train", "bench" or "measure".
   std::string engine;   // "trainfare 0.1.0"
   std::string status;
   std::string started_at;
+  std::optional<std::string> source;  // What `measure` read or ran.
+  std::optional<std::string> log_format;
+  std::optional<std::string> timed_by;
 
-  std::string device;
+  std::optional<std::string> device;
+  std::optional<std::string> instance;
   std::int64_t device_count = 1;
   std::optional<std::string> precision;
 
@@ -71,6 +82,7 @@ struct RunRecord {
   std::int64_t steps = 0;
   std::optional<std::int64_t> total_steps;
   std::optional<std::int64_t> examples_per_step;
+  std::optional<std::int64_t> steps_per_epoch;
   std::optional<std::int64_t> dataset_size;
 
   std::optional<double> seconds_per_step;
@@ -84,8 +96,8 @@ struct RunRecord {
   // Totals over all stretches.
   std::int64_t stretches = 0;
   double seconds = 0;
-  double evaluation_seconds = 0;
-  double checkpoint_seconds = 0;
+  std::optional<double> evaluation_seconds;
+  std::optional<double> checkpoint_seconds;
 
   std::optional<double> first_loss;
   std::optional<double> loss;
@@ -95,11 +107,16 @@ struct RunRecord {
   std::optional<std::int64_t> parameters;
   std::optional<std::int64_t> flops_per_step;
   std::optional<std::int64_t> peak_memory_bytes;
+  std::optional<std::int64_t> peak_device_memory_bytes;  // On each device.
+  std::optional<double> busy_cores;
+  std::optional<double> device_busy_share;
 
   std::optional<double> price_per_hour;
   std::optional<double> cost;
   std::optional<double> target_accuracy;
+  std::optional<std::string> target_metric;
   std::optional<std::int64_t> steps_to_target;
+  std::optional<double> epochs_to_target;
   std::optional<double> seconds_to_target;
   std::optional<double> cost_to_target;
 
@@ -114,7 +131,14 @@ struct RunRecord {
   // Works out cost and time to target from the totals, the curve and the price. As in DAWNBench, the target
   // is met at the first evaluation that reaches it, without interpolating.
   void derive_costs();
+  [[nodiscard]] std::optional<double> cost_of(double spent_seconds) const;
+  [[nodiscard]] std::optional<double> target_metric_at(const CurvePoint& point) const;
 };
+
+// For `started_at`.
+std::string time_now();
+// "a" for runs/a/, and the working folder's name for ".".
+std::string name_of_folder(const std::filesystem::path& folder);
 
 std::string to_json(const RunRecord& record);
 // {"runs": [...]}
@@ -124,6 +148,8 @@ RunRecord from_json(std::string_view text, const std::string& origin);
 
 // `run` is a run's folder or its run.json.
 RunRecord load(const std::filesystem::path& run);
+// By its start. False if it cannot be read.
+bool looks_like_a_record(const std::filesystem::path& file);
 void save(const RunRecord& record, const std::filesystem::path& folder);
 
 }  // namespace trainfare::record

@@ -1,20 +1,12 @@
 #include "record/step_times.h"
 
-#include <algorithm>
-#include <cmath>
+#include "base/statistics.h"
 
 namespace trainfare::record {
 namespace {
 
 constexpr std::size_t kMostBlocks = 64;
 constexpr std::size_t kSettledCalls = 10;
-
-double percentile(const std::vector<double>& sorted, double share) {
-  const double place = share * static_cast<double>(sorted.size() - 1);
-  const auto below = static_cast<std::size_t>(place);
-  return std::lerp(sorted[below], sorted[std::min(below + 1, sorted.size() - 1)],
-                   place - static_cast<double>(below));
-}
 
 }  // namespace
 
@@ -44,7 +36,6 @@ std::optional<SteadyRate> StepTimes::steady() const {
   for (const Block& block : blocks_.empty() ? std::vector{latest_} : blocks_) {
     means.push_back(block.seconds / static_cast<double>(block.steps));
   }
-  std::ranges::sort(means);
   return SteadyRate{percentile(means, 0.5), percentile(means, 0.1), percentile(means, 0.9)};
 }
 

@@ -18,10 +18,6 @@ std::string gigaflops_text(const RunRecord& run) {
                        run.seconds_per_step.value_or(1) / 1e9);
 }
 
-std::string with_cost(const std::string& text, const std::optional<double>& cost) {
-  return cost ? fmt::format("{}, {}", text, format_dollars(*cost)) : text;
-}
-
 void add_results(Table& table, const RunRecord& run) {
   if (run.accuracy && run.test_examples && !run.curve.empty()) {
     const double standard_error =
@@ -57,13 +53,21 @@ void add_timing(Table& table, const RunRecord& run) {
   table.add_row(
       {"of which",
        fmt::format("start-up {}, evaluation {}, saving {}", format_seconds(run.startup_seconds.value_or(0)),
-                   format_seconds(run.evaluation_seconds), format_seconds(run.checkpoint_seconds))});
+                   format_seconds(run.evaluation_seconds.value_or(0)), format_seconds(run.checkpoint_seconds.value_or(0)))});
 }
 
 }  // namespace
 
+std::string with_cost(const std::string& text, const std::optional<double>& cost) {
+  return cost ? fmt::format("{}, {}", text, format_dollars(*cost)) : text;
+}
+
+std::string devices_text(const std::optional<std::string>& device, std::int64_t count) {
+  return count > 1 ? fmt::format("{} x {}", count, device.value_or("unknown")) : device.value_or("unknown");
+}
+
 std::string machine_text(const RunRecord& run) {
-  if (!run.machine) return printable(run.device);
+  if (!run.machine) return printable(devices_text(run.device, run.device_count));
   return printable(fmt::format("{}, {} thread{}, {}", run.machine->cpu, run.machine->threads,
                                run.machine->threads == 1 ? "" : "s", run.machine->instruction_set));
 }
@@ -99,8 +103,7 @@ std::string bench_table(const std::vector<RunRecord>& runs) {
     table.add_row({run.name, format_count(run.examples_per_step.value_or(0)), format_seconds(seconds),
                    format_figure(1 / seconds), gigaflops_text(run), format_count(steps) + " steps",
                    with_cost(format_seconds(job_seconds),
-                             run.price_per_hour ? std::optional(*run.price_per_hour * job_seconds / 3600)
-                                                : std::nullopt)});
+                             run.cost_of(job_seconds))});
   }
   return fmt::format(
       "trainfare's engine in {} on {}\n\n{}\n{}", runs.at(0).precision.value_or(""), machine_text(runs.at(0)),

@@ -9,6 +9,10 @@
 
 namespace trainfare::report {
 
+// "12.3 s, $0.04"
+std::string with_cost(const std::string& text, const std::optional<double>& cost);
+// "4 x t4"
+std::string devices_text(const std::optional<std::string>& device, std::int64_t count);
 // "AMD EPYC, 2 threads, avx512-bf16"
 std::string machine_text(const record::RunRecord& run);
 
@@ -16,6 +20,8 @@ std::string machine_text(const record::RunRecord& run);
 std::string progress_text(const record::RunRecord& run, double steps_per_second, double seconds_left);
 
 std::string run_summary(const record::RunRecord& run);
+// Of a record that `measure` made.
+std::string measurement_text(const record::RunRecord& run);
 std::string bench_table(const std::vector<record::RunRecord>& runs);
 
 }  // namespace trainfare::report

@@ -1,7 +1,5 @@
 #include "train/session.h"
 
-#include <fmt/chrono.h>
-
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/units.h"
@@ -58,7 +56,7 @@ void Session::describe(record::RunRecord& run) const {
   const std::int64_t batch = setup_.batch.value_or(0);
   run.format = record::kFormat;
   run.engine = "trainfare " TRAINFARE_VERSION;
-  if (run.started_at.empty()) run.started_at = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)));
+  if (run.started_at.empty()) run.started_at = record::time_now();
   run.device = backend_->describe().device;
   run.precision = setup_.precision == graph::DType::bf16 ? "bf16" : "fp32";
   run.examples_per_step = batch;

@@ -139,7 +139,7 @@ class Trainer {
     if (!run_.curve.empty() && run_.curve.back().step == run_.steps) return;
     const double start = monotonic_seconds();
     const workloads::Evaluation result = session_.evaluate();
-    run_.evaluation_seconds += monotonic_seconds() - start;
+    run_.evaluation_seconds = run_.evaluation_seconds.value_or(0) + monotonic_seconds() - start;
     run_.accuracy = result.accuracy;
     run_.curve.push_back({run_.steps, seconds_so_far(), run_.loss, result.loss, result.accuracy});
     run_.derive_costs();
@@ -175,7 +175,7 @@ class Trainer {
     saved_step_ = run_.steps;
     last_saved_at_ = monotonic_seconds();
     last_save_seconds_ = last_saved_at_ - start;
-    run_.checkpoint_seconds += last_save_seconds_;
+    run_.checkpoint_seconds = run_.checkpoint_seconds.value_or(0) + last_save_seconds_;
     return true;
   }
 
@@ -204,7 +204,7 @@ class Trainer {
   // By how often each pause is due, not by this run's length: a short trial still ends with one of each.
   [[nodiscard]] double pause_seconds_per_step(double seconds_per_step) const {
     const double one_evaluation =
-        run_.evaluation_seconds / std::max<double>(1, static_cast<double>(run_.curve.size()));
+        run_.evaluation_seconds.value_or(0) / std::max<double>(1, static_cast<double>(run_.curve.size()));
     return (one_evaluation / evaluate_every_.steps_between(seconds_per_step)) +
            (last_save_seconds_ / options_->checkpoint_every.steps_between(seconds_per_step));
   }

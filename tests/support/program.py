@@ -53,6 +53,11 @@ class Program:
     def json(self, *arguments, **options):
         return json.loads(self.run(*arguments, "--json", **options).stdout)
 
+    def measure(self, contents, *arguments):
+        """The record of a file named "log" with these contents."""
+        (self.folder / "log").write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        return self.json("measure", "log", *arguments)
+
     def error(self, *arguments):
         """The one line that bad input must produce."""
         result = self.run(*arguments, code=2)

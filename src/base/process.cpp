@@ -1,0 +1,205 @@
+#include "base/process.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <sstream>
+#include <system_error>
+
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
+
+#include "base/clock.h"
+#include "base/error.h"
+
+extern char** environ;  // NOLINT(readability-redundant-declaration): macOS declares it nowhere.
+
+namespace trainfare {
+namespace {
+
+constexpr double kGraceSeconds = 3;
+
+struct Status {
+  pid_t id = 0;
+  pid_t group = 0;
+  double cpu_ticks = 0;
+  std::int64_t resident_pages = 0;
+};
+
+std::vector<Status> descendants() {
+  std::multimap<pid_t, Status> by_parent;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry("/proc", error), end; entry != end; entry.increment(error)) {
+    Status status;
+    std::string line;
+    if (!(std::istringstream(entry->path().filename()) >> status.id) ||
+        !std::getline(std::ifstream(entry->path() / "stat"), line, '\0')) {
+      continue;
+    }
+    // The name, in brackets, may hold anything. The numbers are fields 4 to 24 of proc_pid_stat(5).
+    std::istringstream rest(line.substr(std::min(line.rfind(')') + 3, line.size())));
+    std::array<double, 25> field{};
+    for (std::size_t i = 4; i < field.size(); ++i) rest >> field.at(i);
+    status.group = static_cast<pid_t>(field[5]);
+    status.cpu_ticks = field[14] + field[15] + field[16] + field[17];
+    status.resident_pages = static_cast<std::int64_t>(field[24]);
+    by_parent.emplace(static_cast<pid_t>(field[4]), status);
+  }
+  std::vector<Status> found{{.id = ::getpid()}};
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    const auto [first, last] = by_parent.equal_range(found[i].id);
+    for (auto child = first; child != last; ++child) found.push_back(child->second);
+    by_parent.erase(first, last);
+  }
+  found.erase(found.begin());
+  return found;
+}
+
+std::int64_t own_share_of_memory_bytes(const Status& status) {
+  std::ifstream file(fmt::format("/proc/{}/smaps_rollup", status.id));
+  for (std::string word; file >> word;) {
+    if (std::int64_t kibibytes = 0; word == "Pss:" && file >> kibibytes) return kibibytes * 1024;
+  }
+  return status.resident_pages * ::sysconf(_SC_PAGESIZE);
+}
+
+std::vector<char*> pointers_to(const std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (const std::string& text : texts) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// Newlines pass unchanged, and the size is that of the user's own terminal.
+void set_up_terminal(int terminal) {
+  termios modes{};
+  ::tcgetattr(terminal, &modes);
+  modes.c_oflag &= ~static_cast<tcflag_t>(OPOST);
+  ::tcsetattr(terminal, TCSANOW, &modes);
+  winsize size{};
+  if (::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0) size = {.ws_row = 24, .ws_col = 120};
+  ::ioctl(terminal, TIOCSWINSZ, &size);
+}
+
+// Returns the error number. Opening the terminal in a new session makes it the controlling one, so the command is
+// hung up on if this process is killed.
+int spawn(pid_t& id, const std::vector<std::string>& command, const std::vector<std::string>& environment,
+          const char* terminal) {
+  posix_spawn_file_actions_t files{};
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, terminal, O_RDWR, 0);
+  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
+  sigset_t defaults{};
+  sigemptyset(&defaults);
+  for (const int signal : {SIGINT, SIGTERM, SIGPIPE, SIGHUP}) sigaddset(&defaults, signal);
+  posix_spawnattr_t attributes{};
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigdefault(&attributes, &defaults);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
+  const int error = posix_spawnp(&id, command.at(0).c_str(), &files, &attributes, pointers_to(command).data(),
+                                 pointers_to(environment).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  return error;
+}
+
+}  // namespace
+
+ProcessUse use_of_descendants() {
+  ProcessUse use;
+  for (const Status& status : descendants()) {
+    use.processes.push_back(status.id);
+    use.cpu_seconds += status.cpu_ticks / static_cast<double>(::sysconf(_SC_CLK_TCK));
+    use.memory_bytes += own_share_of_memory_bytes(status);
+  }
+  return use;
+}
+
+TerminalProcess::TerminalProcess(const std::vector<std::string>& command, const std::vector<std::string>& settings)
+    : terminal_(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)) {
+  if (terminal_ < 0 || ::grantpt(terminal_) != 0 || ::unlockpt(terminal_) != 0) {
+    throw Error("cannot open a pseudo-terminal: {}", std::generic_category().message(errno));
+  }
+  const std::string name = ::ptsname(terminal_);
+  // Held open here too, so that reading waits, rather than fails, once the command has closed it.
+  far_end_ = ::open(name.c_str(), O_RDWR | O_NOCTTY | O_CLOEXEC);
+  set_up_terminal(far_end_);
+#ifdef __linux__
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // Orphans then stay among this process's descendants.
+#endif
+  std::vector<std::string> environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
+  for (const std::string& setting : settings) {
+    if (std::getenv(setting.substr(0, setting.find('=')).c_str()) == nullptr) environment.push_back(setting);
+  }
+  if (const int error = spawn(id_, command, environment, name.c_str())) {
+    ::close(terminal_);
+    ::close(far_end_);
+    throw BadInput("cannot run {}: {}", command[0], std::generic_category().message(error));
+  }
+}
+
+TerminalProcess::~TerminalProcess() {
+  try {
+    stop();
+  } catch (const std::exception&) {
+    ::kill(-id_, SIGKILL);
+  }
+  ::close(terminal_);
+  ::close(far_end_);
+}
+
+// NOLINTNEXTLINE(readability-make-member-function-const): it consumes output.
+std::string TerminalProcess::read(double seconds) {
+  pollfd waiting{.fd = terminal_, .events = POLLIN};
+  if (::poll(&waiting, 1, static_cast<int>(seconds * 1000)) <= 0) return {};
+  std::array<char, 16384> block{};
+  return {block.data(), static_cast<std::size_t>(std::max<ssize_t>(0, ::read(terminal_, block.data(), block.size())))};
+}
+
+bool TerminalProcess::reap() {
+  while (true) {
+    int status = 0;
+    rusage use{};
+    const pid_t ended = ::wait4(-1, &status, WNOHANG, &use);
+    if (ended <= 0) return ended == 0;
+    peak_memory_bytes_ = std::max<std::int64_t>(peak_memory_bytes_, use.ru_maxrss * 1024);
+    if (ended == id_) exit_status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  }
+}
+
+std::optional<int> TerminalProcess::exit_status() {
+  reap();
+  return exit_status_;
+}
+
+void TerminalProcess::stop() {
+  for (const int signal : {SIGINT, SIGTERM, SIGKILL, SIGKILL}) {
+    if (!reap()) return;
+    ::kill(-id_, signal);
+    // A launcher such as torchrun gives its workers sessions of their own.
+    for (const Status& status : descendants()) {
+      if (status.group != id_) ::kill(status.id, signal);
+    }
+    // Its output must be drained, or it could block while it says goodbye.
+    for (const double deadline = monotonic_seconds() + kGraceSeconds; reap() && monotonic_seconds() < deadline;) read(0.02);
+  }
+}
+
+}  // namespace trainfare

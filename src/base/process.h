@@ -1,0 +1,54 @@
+#pragma once
+
+// A user's command and everything that it starts.
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace trainfare {
+
+struct ProcessUse {
+  std::vector<pid_t> processes;
+  double cpu_seconds = 0;
+  std::int64_t memory_bytes = 0;  // Pages that the processes share count once.
+};
+
+// Of all that descend from this process and still run, or whose parent has waited for them.
+ProcessUse use_of_descendants();
+
+// Runs a command under a pseudo-terminal, so that it prints as it would for a person: line by line, with its
+// progress bars. It keeps this process's standard input. Only one may exist at a time, since it takes every
+// descendant of this process for its own.
+class TerminalProcess {
+ public:
+  // `settings` are NAME=VALUE, for names that the environment lacks. Throws BadInput if the command cannot start.
+  TerminalProcess(const std::vector<std::string>& command, const std::vector<std::string>& settings);
+  TerminalProcess(const TerminalProcess&) = delete;
+  TerminalProcess& operator=(const TerminalProcess&) = delete;
+  ~TerminalProcess();
+
+  // What it has printed, waiting up to `seconds` for any.
+  std::string read(double seconds);
+  // Once the command itself has ended: its exit status, or 128 plus the signal.
+  std::optional<int> exit_status();
+  // Ends it and all its descendants: as Ctrl-C does, then by SIGTERM, then by SIGKILL.
+  void stop();
+  // Of the largest single process that has ended.
+  [[nodiscard]] std::int64_t peak_memory_bytes() const { return peak_memory_bytes_; }
+
+ private:
+  // False once no child is left.
+  bool reap();
+
+  int terminal_ = -1;
+  int far_end_ = -1;
+  pid_t id_ = 0;
+  std::optional<int> exit_status_;
+  std::int64_t peak_memory_bytes_ = 0;
+};
+
+}  // namespace trainfare

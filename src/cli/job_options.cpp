@@ -1,0 +1,102 @@
+#include "cli/job_options.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/console.h"
+#include "devices/catalog.h"
+
+namespace trainfare::cli {
+namespace {
+
+constexpr std::int64_t kMostDevices = 1'000'000;
+
+Accept precision_into(std::optional<std::string>& target) {
+  return [&target](const std::string& text) {
+    target = letters_and_digits(text);
+    if (target != "fp32" && target != "tf32" && target != "fp16" && target != "bf16") throw BadInput("needs fp32, tf32, fp16 or bf16");
+  };
+}
+
+}  // namespace
+
+void declare_size(Arguments& arguments, record::JobSize& size, const std::string& what) {
+  arguments.option({"--steps", "N", what}, count_into(size.steps, 1, kMostSteps));
+  arguments.option({"--examples", "N", "Or in examples"}, count_into(size.examples, 1, 1000 * kMostSteps));
+  arguments.option({"--epochs", "N", "Or in epochs"}, [&size](const std::string& text) {
+    // A plain decimal first, so that 2.500 is not taken for thousands.
+    size.epochs = parse_number(text);
+    if (const auto count = parse_count(text); !size.epochs && count) size.epochs = static_cast<double>(*count);
+    if (!(size.epochs >= 1e-3 && size.epochs <= 1e7)) throw BadInput("needs a number from 0.001 to 10,000,000");
+  });
+  arguments.option({"--dataset-size", "N", "Examples in an epoch, where the run does not show it"},
+                   count_into(size.dataset_size, 1, 1000 * kMostSteps));
+}
+
+void check_size(const record::JobSize& size) {
+  if ((size.steps && (size.examples || size.epochs)) || (size.examples && size.epochs)) {
+    throw BadInput("give only one of --steps, --examples and --epochs");
+  }
+}
+
+void Measurer::declare(Arguments& arguments) {
+  arguments.option({"--on", "DEVICE", "What it ran on: a device, an instance type or any label"}, [this](const std::string& text) {
+    const std::optional<devices::Machine> machine = devices::find_machine(text);
+    options.device = machine ? machine->device : text;
+    options.instance = machine ? machine->instance : std::nullopt;
+    if (machine && machine->count && !has_count_) options.device_count = machine->count;
+  });
+  arguments.option({"--count", "N", "How many of them"}, [this](const std::string& text) {
+    count_into(options.device_count, 1, kMostDevices)(text);
+    has_count_ = true;
+  });
+  arguments.option({"--batch", "N", "Examples in a step on each device"}, count_into(options.batch_per_device, 1, 1'000'000'000));
+  arguments.option({"--precision", "NAME", "fp32, tf32, fp16 or bf16"}, precision_into(options.precision));
+  arguments.option({"--price", "PER_HOUR", "Dollars an hour for the whole machine"}, number_into(options.price_per_hour, 0, 1e6));
+  arguments.option({"--name", "TEXT", "The run's name in tables"}, text_into(options.name));
+  arguments.option({"--pattern", "REGEX", "Read lines by groups named step, timestamp, elapsed, duration, loss and so on"}, text_into(options.pattern));
+  arguments.option({"--took", "DURATION", "What the job took by a stopwatch, as 93min58sec or 1:33:58"}, seconds_into(took_seconds_));
+  arguments.option({"--startup", "DURATION", "How much of --took went before the first step"}, seconds_into(startup_seconds_, 0));
+  arguments.option({"--for", "DURATION", "Stop the command after this much training at most (default: 2min)"}, seconds_into(for_seconds_));
+  arguments.option({"--wait", "DURATION", "Give up if it prints no step for this long (default: 5 times --for)"}, seconds_into(watch_.wait_seconds));
+  arguments.flag("--whole", "Let the command finish", watch_.runs_whole);
+  arguments.command_after_dashes(watch_.command);
+}
+
+std::optional<record::RunRecord> Measurer::measure_without_file(bool has_file) {
+  const bool has_command = !watch_.command.empty();
+  if ((has_file ? 1 : 0) + (took_seconds_ ? 1 : 0) + (has_command ? 1 : 0) > 1) {
+    throw BadInput("give only one of a file, --took and -- COMMAND");
+  }
+  if (startup_seconds_ && !took_seconds_) throw BadInput("--startup goes with --took; a log shows its own");
+  if (!has_command && (for_seconds_ || watch_.wait_seconds || watch_.runs_whole)) {
+    throw BadInput("--for, --wait and --whole go with -- COMMAND");
+  }
+  if (for_seconds_ && watch_.runs_whole) throw BadInput("give only one of --for and --whole");
+  if (took_seconds_) return measure::measure_stopwatch(*took_seconds_, startup_seconds_, options);
+  return has_command ? std::optional(watch()) : std::nullopt;
+}
+
+record::RunRecord Measurer::measure_file(const std::string& path) { return measure::measure_file(path, options); }
+
+record::RunRecord Measurer::watch() {
+  watch_.training_seconds = for_seconds_.value_or(watch_.training_seconds);
+  watch_.show = [](std::string_view output) { std::ignore = std::fwrite(output.data(), 1, output.size(), stderr); };
+  watch_.wants_to_stop = is_asked_to_stop;
+  catch_stop_signals();
+  say("This really runs the command, so it may write or overwrite files. ",
+      watch_.runs_whole ? "It runs to its end." : fmt::format("It is stopped once its rate has settled, or after {} of training.", format_seconds(watch_.training_seconds)));
+  return measure::measure_command(watch_, options);
+}
+
+bool is_run(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) return std::filesystem::exists(path / record::kFileName, ignored);
+  return path.filename() == record::kFileName || (std::filesystem::is_regular_file(path, ignored) && record::looks_like_a_record(path));
+}
+
+void show_warnings(const record::RunRecord& run, bool names_run) {
+  for (const std::string& warning : run.warnings) say("warning: ", names_run ? run.name + ": " + warning : warning);
+}
+
+}  // namespace trainfare::cli

@@ -1,0 +1,45 @@
+#pragma once
+
+// The options that `measure`, `compare` and `plan` share.
+
+#include <string>
+#include <vector>
+
+#include "cli/arguments.h"
+#include "measure/measure.h"
+#include "record/work.h"
+
+namespace trainfare::cli {
+
+void declare_size(Arguments& arguments, record::JobSize& size, const std::string& what);
+// Throws BadInput if it was given twice over.
+void check_size(const record::JobSize& size);
+
+// What a job ran on and how to time it, and the timing itself.
+class Measurer {
+ public:
+  void declare(Arguments& arguments);
+
+  // From --took or a command, if either was given. Throws BadInput if `has_file` too.
+  std::optional<record::RunRecord> measure_without_file(bool has_file);
+  record::RunRecord measure_file(const std::string& path);
+
+  measure::Options options;
+
+ private:
+  record::RunRecord watch();
+
+  std::optional<double> took_seconds_;
+  std::optional<double> startup_seconds_;
+  std::optional<double> for_seconds_;
+  measure::Watch watch_;
+  bool has_count_ = false;
+};
+
+// Whether `path` is a run's folder or its run.json, rather than a log.
+bool is_run(const std::filesystem::path& path);
+
+// On standard error, each with its run's name if there are several.
+void show_warnings(const record::RunRecord& run, bool names_run);
+
+}  // namespace trainfare::cli

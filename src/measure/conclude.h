@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "measure/evidence.h"
+#include "measure/measure.h"
+
+namespace trainfare::measure {
+
+// A record with what the user said in it. `source` is a file's path or a command.
+record::RunRecord begin_record(const std::string& source, const std::string& name, const Options& options);
+
+// Adds what the log showed, and warns of what is doubtful in it.
+void conclude(const Evidence::Finding& finding, const Evidence& evidence, const Options& options, record::RunRecord& run);
+
+// The user's batch size and job size, once the unit of a step is known.
+void apply_sizes(const Options& options, record::RunRecord& run);
+
+// The user's batch over all devices, if they gave one.
+std::optional<double> whole_batch_of(const Options& options);
+
+}  // namespace trainfare::measure

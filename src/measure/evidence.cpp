@@ -1,0 +1,115 @@
+#include "measure/evidence.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace trainfare::measure {
+namespace {
+
+constexpr std::size_t kMostSeries = 48;
+constexpr double kMostSteps = 1e15;
+// Lines this far apart are taken to come from different processes, such as two cells of a notebook.
+constexpr double kLongestSilenceSeconds = 1800;
+// A bar that runs faster than this, with no loss in sight, counts bytes or rows.
+constexpr double kLeastPlainBarSeconds = 2e-4;
+
+}  // namespace
+
+Evidence::Entry& Evidence::entry_for(const Counter& counter, double total) {
+  if (latest_ != nullptr && latest_->series.is_for(counter, total)) return *latest_;
+  for (const auto& entry : entries_) {
+    if (entry->series.is_for(counter, total)) return *entry;
+  }
+  if (entries_.size() == kMostSeries) {
+    latest_ = nullptr;
+    entries_.erase(std::ranges::min_element(entries_, {}, [](const auto& entry) {
+      return entry->series.counter().weight * static_cast<double>(entry->series.positions());
+    }));
+  }
+  return *entries_.emplace_back(std::make_unique<Entry>(Series(counter, total, log_start_), pauses_));
+}
+
+void Evidence::observe(const Counter& counter, const Observation& observation) {
+  const auto is_sane = [&](Field field) { return observation[field] >= 0 && observation[field] < kMostSteps; };
+  if (!is_sane(Field::step) || !is_sane(Field::total) || !is_sane(Field::epoch)) return;
+  if (observation.has(Field::timestamp)) note_timestamp(observation[Field::timestamp]);
+  Entry& entry = entry_for(counter, observation[Field::total]);
+  entry.series.add(counter, observation, entry.pauses_seen != pauses_);
+  entry.is_on_this_line = true;
+  entry.prints_loss |= observation.has(Field::loss);
+  if (!counter.times_evaluation && (latest_ == nullptr || counter.unit != "epoch")) latest_ = &entry;
+}
+
+void Evidence::end_line(const Observation& metrics, bool shows_pause) {
+  if (metrics.has(Field::timestamp)) note_timestamp(metrics[Field::timestamp]);
+  pauses_ += shows_pause ? 1 : 0;
+  const bool has_metrics = metrics.has_any(kMetrics);
+  if (has_metrics) all_metrics_.add(0, std::nullopt, metrics);
+  if (metrics.has(Field::loss) && latest_ != nullptr) latest_->precedes_loss = true;
+
+  for (const auto& entry : entries_) {
+    const bool is_its_line = std::exchange(entry->is_on_this_line, false);
+    if (is_its_line) entry->pauses_seen = pauses_;
+    if (!has_metrics || entry->series.counter().times_evaluation) continue;
+    if (is_its_line || !entry->prints_loss) {
+      entry->series.add_metrics(metrics);
+    } else {
+      Observation others = metrics;
+      others.erase(set_of({Field::loss}));
+      entry->series.add_metrics(others);
+    }
+  }
+}
+
+void Evidence::note_timestamp(double timestamp) {
+  if (is_start_fixed_) return;
+  if (!log_start_ || std::abs(timestamp - last_timestamp_) > kLongestSilenceSeconds) log_start_ = timestamp;
+  last_timestamp_ = timestamp;
+}
+
+void Evidence::fix_start(double timestamp) {
+  log_start_ = timestamp;
+  is_start_fixed_ = true;
+}
+
+void Evidence::finish() {
+  for (const auto& entry : entries_) entry->series.finish();
+}
+
+std::optional<Evidence::Finding> Evidence::best() const {
+  std::optional<Finding> best;
+  double best_score = 0;
+  for (const auto& entry : entries_) {
+    const Series& series = entry->series;
+    const Counter& counter = series.counter();
+    const std::optional<Timing> timing = counter.times_evaluation ? std::nullopt : series.timing();
+    if (!timing) continue;
+    const PaceSummary& pace = timing->pace;
+    const bool has_loss = entry->prints_loss || entry->precedes_loss;
+    const bool is_plain_bar = counter.weight == weight::kPlainBar && !has_loss;
+    if (is_plain_bar && pace.seconds_per_step < kLeastPlainBarSeconds) continue;
+    // One line with a number and a time is as likely to be a setting.
+    if (counter.weight <= weight::kGeneral && series.positions() < 2) continue;
+
+    // An outer loop covers the same time as an inner one, and tells less.
+    const double score = counter.weight * pace.steady_seconds * (has_loss ? 3 : 1) * (counter.unit == "epoch" ? 0.2 : 1) *
+                         (pace.includes_warm_up ? 0.1 : 1) * std::pow(static_cast<double>(series.positions()), 0.05);
+    if (score > best_score) {
+      best = {&series, *timing, is_plain_bar};
+      best_score = score;
+    }
+  }
+  return best;
+}
+
+double Evidence::evaluation_seconds() const {
+  double seconds = 0;
+  for (const auto& entry : entries_) {
+    const auto timing = entry->series.counter().times_evaluation ? entry->series.timing() : std::nullopt;
+    if (timing) seconds += (timing->pace.seconds_per_step + timing->pace.pause_seconds_per_step) * entry->series.steps();
+  }
+  return seconds;
+}
+
+}  // namespace trainfare::measure

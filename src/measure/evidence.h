@@ -1,0 +1,76 @@
+#pragma once
+
+// Everything that one log has shown: its counters, and facts about the job.
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "measure/series.h"
+
+namespace trainfare::measure {
+
+struct Facts {
+  std::optional<std::string> device;
+  std::optional<std::int64_t> device_count;
+  std::optional<std::string> precision;
+  std::optional<double> price_per_hour;
+  std::optional<double> total_steps;
+  std::optional<std::string> step_unit;  // Where it shows only after the counter has begun.
+  bool is_dawnbench = false;
+  bool has_only_throughput = false;  // Examples a second, and no batch size.
+  // Why there may be no timing, and what to do then.
+  std::string advice;
+  std::vector<std::string> warnings;
+};
+
+class Evidence {
+ public:
+  struct Finding {
+    const Series* series = nullptr;
+    Timing timing;
+    // It is a progress bar with no sign of what it counts.
+    bool may_not_be_training = false;
+  };
+
+  // A line is any number of `observe` calls and then one `end_line`.
+  void observe(const Counter& counter, const Observation& observation);
+  // `metrics` also has the line's timestamp. `shows_pause` if the line tells of evaluating or saving.
+  void end_line(const Observation& metrics, bool shows_pause = false);
+  // For a command that is being watched, whose clock starts at zero.
+  void fix_start(double timestamp);
+  void finish();
+
+  // The counter that most likely counts training, among those with a time.
+  [[nodiscard]] std::optional<Finding> best() const;
+  [[nodiscard]] bool has_counter() const { return !entries_.empty(); }
+  // What evaluation's own progress lines add up to.
+  [[nodiscard]] double evaluation_seconds() const;
+  // For a series that only sums a run up, and so began after them.
+  [[nodiscard]] const Curve& all_metrics() const { return all_metrics_; }
+
+  Facts facts;
+
+ private:
+  struct Entry {
+    Series series;
+    std::uint64_t pauses_seen = 0;
+    bool is_on_this_line = false;
+    bool prints_loss = false;
+    bool precedes_loss = false;  // A loss was printed while this counter was the latest to move.
+  };
+  Entry& entry_for(const Counter& counter, double total);
+  void note_timestamp(double timestamp);
+
+  std::vector<std::unique_ptr<Entry>> entries_;
+  Entry* latest_ = nullptr;
+  std::uint64_t pauses_ = 0;
+  std::optional<double> log_start_;
+  double last_timestamp_ = 0;
+  bool is_start_fixed_ = false;
+  Curve all_metrics_;
+};
+
+}  // namespace trainfare::measure

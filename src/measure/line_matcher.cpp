@@ -1,0 +1,182 @@
+#include "measure/line_matcher.h"
+
+#include <re2/re2.h>
+#include <re2/set.h>
+
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+#include <utility>
+
+#include "base/error.h"
+
+namespace trainfare::measure {
+namespace {
+
+constexpr std::size_t kMostCacheBytes = std::size_t{8} << 20U;
+constexpr std::int64_t kMostAutomatonBytes = std::int64_t{24} << 20U;
+
+// A run of letters of one kind, other than `plain` and `word`, is one letter of the shape.
+enum Kind : std::uint8_t { plain, word, digit, blank, wide, equals, dots, hashes };
+
+constexpr std::array<Kind, 256> kKinds = [] {
+  std::array<Kind, 256> kinds{};
+  for (std::size_t i = 0; i < kinds.size(); ++i) {
+    const bool is_letter = (i >= 'a' && i <= 'z') || (i >= '@' && i <= 'Z');
+    kinds[i] = i >= 0x80 ? wide : i >= '0' && i <= '9' ? digit : is_letter ? word : plain;
+  }
+  kinds[' '] = kinds['\t'] = blank;
+  kinds['='] = equals;
+  kinds['.'] = dots;
+  kinds['#'] = hashes;
+  return kinds;
+}();
+
+constexpr std::array<char, 256> kShapeLetters = [] {
+  std::array<char, 256> letters{};
+  for (std::size_t i = 0; i < letters.size(); ++i) {
+    letters[i] = kKinds[i] == wide ? '\x80' : kKinds[i] == digit ? '0' : kKinds[i] == blank ? ' ' : static_cast<char>(i);
+  }
+  return letters;
+}();
+
+RE2::Options options_with(std::int64_t most_bytes) {
+  RE2::Options options(RE2::Latin1);
+  options.set_max_mem(most_bytes);
+  options.set_log_errors(false);
+  return options;
+}
+
+// Compiled when first needed: a log uses few of the patterns.
+class Extractor {
+ public:
+  explicit Extractor(const Pattern& pattern) : text_(expand_slots(pattern.regex)), flags_(pattern.flags) {}
+
+  [[nodiscard]] const std::string& text() const { return text_; }
+
+  void add_to(LineMatcher::Match& match, std::string_view shape) {
+    if (!regex_) compile();
+    if (!regex_->Match(shape, 0, shape.size(), RE2::UNANCHORED, groups_.data(), groups_.size() > 1 ? static_cast<int>(groups_.size()) : 0)) {
+      return;
+    }
+    match.flags |= flags_;
+    const bool takes_label = match.label.empty();
+    for (const auto& [index, slot] : slots_) {
+      const std::string_view group = groups_[index];
+      if (group.empty()) continue;
+      const auto begin = static_cast<std::uint16_t>(group.data() - shape.data());
+      if (slot->syntax != Slot::Syntax::label) {
+        match.captures.push_back({slot, begin, static_cast<std::uint16_t>(begin + group.size())});
+      } else if (takes_label) {
+        match.label.append(match.label.empty() ? "" : " ").append(group);
+      }
+    }
+  }
+
+ private:
+  void compile() {
+    regex_ = std::make_unique<RE2>(text_, options_with(std::int64_t{1} << 20U));
+    if (!regex_->ok()) throw Error("a built-in pattern is wrong: {}", regex_->error());
+    for (const auto& [index, name] : regex_->CapturingGroupNames()) slots_.emplace_back(index, find_slot(name));
+    groups_.resize(regex_->NumberOfCapturingGroups() + 1);
+  }
+
+  std::string text_;
+  unsigned flags_;
+  std::unique_ptr<RE2> regex_;
+  std::vector<std::pair<std::size_t, const Slot*>> slots_;
+  std::vector<std::string_view> groups_;
+};
+
+struct TextHash : std::hash<std::string_view> {
+  using is_transparent = void;  // NOLINT(readability-identifier-naming): the standard's name.
+};
+
+}  // namespace
+
+struct LineMatcher::Patterns {
+  Shape analyse(std::string_view shape) {
+    Shape result;
+    if (!any.Match(shape, &matching)) return result;
+    std::ranges::sort(matching);
+    for (const int index : matching) {
+      auto& [format, extractor] = mains[index];
+      if (result.matches.empty() || result.matches.back().format != format) result.matches.push_back({format});
+      extractor.add_to(result.matches.back(), shape);
+    }
+    for (Match& match : result.matches) {
+      for (Extractor& extractor : details[match.format]) extractor.add_to(match, shape);
+    }
+    return result;
+  }
+
+  RE2::Set any{options_with(kMostAutomatonBytes), RE2::UNANCHORED};
+  std::vector<std::pair<std::size_t, Extractor>> mains;
+  std::vector<std::vector<Extractor>> details;
+  std::vector<int> matching;
+  std::unordered_map<std::string, Shape, TextHash, std::equal_to<>> cache;
+  std::size_t cache_bytes = 0;
+};
+
+LineMatcher::LineMatcher(std::span<const Format> formats) : patterns_(std::make_unique<Patterns>()) {
+  for (const Format& format : formats) {
+    for (const Pattern& pattern : format.patterns) {
+      const Extractor& extractor = patterns_->mains.emplace_back(patterns_->details.size(), Extractor(pattern)).second;
+      std::string error;
+      if (patterns_->any.Add(extractor.text(), &error) < 0) throw Error("a built-in pattern is wrong: {}", error);
+    }
+    patterns_->details.emplace_back(format.details.begin(), format.details.end());
+  }
+  if (!patterns_->any.Compile()) throw std::bad_alloc();
+}
+
+LineMatcher::~LineMatcher() = default;
+
+// A digit straight after a letter is kept, to tell top1 from top5.
+std::string_view LineMatcher::reduce(std::string_view line) {
+  char* const shape = shape_.data();
+  std::uint16_t* const places = places_.data();
+  std::size_t length = 0;
+  Kind before = plain;
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    const auto letter = static_cast<unsigned char>(line[i]);
+    const Kind kind = kKinds[letter];
+    shape[length] = static_cast<char>(kShapeLetters[letter] | (before == word && kind == digit ? letter : 0));
+    places[length] = static_cast<std::uint16_t>(i);
+    length += static_cast<std::size_t>(kind <= word) | static_cast<std::size_t>(kind != before);
+    before = kind;
+  }
+  places[length] = static_cast<std::uint16_t>(line.size());
+  return {shape, length};
+}
+
+const std::vector<LineMatcher::Match>& LineMatcher::match(std::string_view line, bool is_complete) {
+  line_ = line.substr(0, kMostLineBytes);
+  const std::string_view shape = reduce(line_);
+  auto found = patterns_->cache.find(shape);
+  const bool is_new = found == patterns_->cache.end();
+  if (is_new) {
+    constexpr std::size_t kEntryBytes = 400;
+    patterns_->cache_bytes += shape.size() + kEntryBytes;
+    if (patterns_->cache_bytes > kMostCacheBytes) {
+      patterns_->cache.clear();
+      patterns_->cache_bytes = 0;
+    }
+    found = patterns_->cache.emplace(shape, patterns_->analyse(shape)).first;
+  }
+
+  // A cut line still counts if it has the shape of an earlier one, and its last number is no shorter.
+  const std::size_t last_number = line_.find_last_not_of("0123456789.:") + 1;
+  const std::size_t earlier_length = std::exchange(found->second.last_number_length, line_.size() - last_number);
+  const bool is_whole = is_complete || (!is_new && line_.size() - last_number >= earlier_length);
+  trusted_bytes_ = is_whole ? line_.size() : last_number;
+  return found->second.matches;
+}
+
+std::string_view LineMatcher::text_of(const Capture& capture) const {
+  const std::size_t begin = places_[capture.begin];
+  const std::size_t end = places_[capture.end];
+  return end <= trusted_bytes_ ? line_.substr(begin, end - begin) : std::string_view();
+}
+
+}  // namespace trainfare::measure

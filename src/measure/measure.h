@@ -1,0 +1,50 @@
+#pragma once
+
+// From whatever a user has of a training job to a run record. Each throws BadInput if there is no timing in it.
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "record/run_record.h"
+#include "record/work.h"
+
+namespace trainfare::measure {
+
+// What the user says of the job. It overrides what the log shows.
+struct Options {
+  std::optional<std::string> name;
+  std::optional<std::string> device;
+  std::optional<std::string> instance;
+  std::optional<std::int64_t> device_count;
+  std::optional<std::int64_t> batch_per_device;
+  std::optional<std::string> precision;
+  std::optional<double> price_per_hour;
+  std::optional<double> target_accuracy;
+  std::optional<std::string> target_metric;
+  std::optional<std::string> pattern;
+  record::JobSize size;
+};
+
+// A log, a notebook, an event file, a table, or a folder with one of these. "-" is standard input.
+record::RunRecord measure_file(const std::filesystem::path& path, const Options& options);
+
+// `options.size` is what took `seconds`, of which `startup_seconds` went before the first step.
+record::RunRecord measure_stopwatch(double seconds, std::optional<double> startup_seconds, const Options& options);
+
+struct Watch {
+  std::vector<std::string> command;
+  double training_seconds = 120;               // At most, from the first step.
+  std::optional<double> wait_seconds;          // For the first step.
+  bool runs_whole = false;
+  std::function<void(std::string_view output)> show;
+  std::function<bool()> wants_to_stop;
+};
+
+// The record's status is "failed" if the command did.
+record::RunRecord measure_command(const Watch& watch, const Options& options);
+
+}  // namespace trainfare::measure

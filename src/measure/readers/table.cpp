@@ -1,0 +1,189 @@
+#include "measure/readers/table.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <utility>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace trainfare::measure {
+namespace {
+
+constexpr std::size_t kMostLinesAboveHeader = 200;
+constexpr std::size_t kMostWaitingRows = 50'000;
+constexpr std::size_t kMostRowBytes = std::size_t{1} << 20U;
+constexpr std::size_t kMostCellBytes = 64;
+constexpr FieldSet kTimes =
+    set_of({Field::timestamp, Field::elapsed, Field::time, Field::duration, Field::step_time, Field::rate});
+
+bool is_time(Field field) { return (set_of({field}) & kTimes) != 0; }
+bool starts_with_digit(std::string_view cell) { return !cell.empty() && cell[0] >= '0' && cell[0] <= '9'; }
+
+double rounding_of(std::string_view cell) {
+  const std::size_t mark = cell.find_last_of(".,");
+  double rounding = 1;
+  for (std::size_t i = mark + 1; mark != std::string_view::npos && starts_with_digit(cell.substr(i)); ++i) rounding /= 10;
+  return rounding;
+}
+
+}  // namespace
+
+std::optional<TableReader::Header> TableReader::header_in(std::string_view line) {
+  for (const char separator : std::string(kCellSeparators) + ' ') {
+    const std::vector<std::string> names = split_cells(line, separator);
+    if (names.size() < 2 || std::ranges::any_of(names, starts_with_digit)) continue;
+    Header header{separator, names.size()};
+    if (names.size() >= 3 && names[0] == "r" && names[1] == "l" && names[2] == "t") {
+      // Stable-Baselines3's monitor: each episode's reward, length and end.
+      return Header{separator, names.size(), {{1, "l", {.field = Field::step, .unit = "env-step"}}, {2, "t", {Field::elapsed}}}, true};
+    }
+    for (std::size_t place = 0; place < names.size(); ++place) {
+      if (const auto meaning = meaning_of(names[place])) header.columns.push_back({place, names[place], *meaning});
+    }
+    std::ranges::stable_sort(header.columns, {}, [](const Column& column) { return column.meaning.rank; });
+    std::set<Field> seen;
+    std::erase_if(header.columns, [&](const Column& column) { return !seen.insert(column.meaning.field).second; });
+    if (!seen.contains(Field::step) && !seen.contains(Field::epoch)) continue;
+    if (!seen.contains(Field::step)) header.columns[0].meaning = {.field = Field::step, .unit = "epoch"};
+    return header;
+  }
+  return std::nullopt;
+}
+
+bool TableReader::takes(std::string_view line, bool is_complete, std::optional<double> arrival_seconds) {
+  if (line.size() > kMostRowBytes) return false;
+  std::optional<Cells> cells = header_.columns.empty() ? std::nullopt : cells_of(line, is_complete);
+  if (!cells) {
+    // A title can look like a header, so any stands only until a row fits it.
+    if (rows_ == 0 && ++lines_ <= kMostLinesAboveHeader) {
+      if (auto header = header_in(line)) header_ = std::move(*header);
+    }
+    if (rows_ == 0 && lines_ > kMostLinesAboveHeader) header_ = {};
+    return !open_row_.empty();
+  }
+  if (++rows_ > kMostWaitingRows || arrival_seconds) {
+    if (was_sorted_) {
+      throw BadInput("{} is not in order of its {}; sort it, or keep it under {} rows", origin_, header_.columns[0].name, format_count(kMostWaitingRows));
+    }
+    read_row(*cells, arrival_seconds);
+  } else {
+    waiting_.push_back(*cells);
+    if (rows_ == kMostWaitingRows) read_waiting();
+  }
+  previous_ = std::move(*cells);
+  return true;
+}
+
+std::optional<TableReader::Cells> TableReader::cells_of(std::string_view line, bool is_complete) {
+  std::string joined;
+  if (!open_row_.empty()) line = joined = std::exchange(open_row_, {}) + " " + std::string(line);
+  if (rows_ > 0 && line.size() < kMostRowBytes && ends_inside_quotes(line, header_.separator)) {
+    open_row_ = line;
+    return std::nullopt;
+  }
+  std::vector<std::string> all = split_cells(line, header_.separator);
+  // Spreadsheets drop or add empty cells at the end of a row.
+  const bool fits = header_.separator == ' ' || !is_complete ? all.size() == header_.width : all.size() >= 2;
+  if (!fits) return std::nullopt;
+  const std::size_t last = all.size() - 1;
+  all.resize(std::max(all.size(), header_.width));
+  Cells cells;
+  cells.reserve(header_.columns.size());
+  for (const Column& column : header_.columns) {
+    std::string& cell = cells.emplace_back(std::move(all[column.place]));
+    const auto whole_digits = [](const std::string& text) { return std::min(text.find_first_of(".,"), text.size()); };
+    const bool is_cut = !is_complete && column.place == last && !previous_.empty() &&
+                        whole_digits(cell) < whole_digits(previous_[cells.size() - 1]);
+    if (is_cut || cell.size() > kMostCellBytes) cell.clear();
+  }
+  return starts_with_digit(cells[0]) && style_.read_count(cells[0]) ? std::optional(std::move(cells)) : std::nullopt;
+}
+
+std::optional<Reading> TableReader::read_cell(const Column& column, const std::string& cell) {
+  const Field field = column.meaning.field;
+  if (is_time(field) && style_.is_ambiguous(cell)) {
+    throw BadInput("{}: '{}' under '{}' could have a decimal comma or a thousands comma; save the file with decimal points",
+                   origin_, cell, column.name);
+  }
+  const bool is_percent = cell.ends_with('%');
+  const std::string_view bare = trimmed(std::string_view(cell).substr(0, cell.size() - (is_percent ? 1 : 0)));
+  const std::optional<double> number = field == Field::step ? style_.read_count(bare) : style_.read(bare);
+  if (!number) {
+    std::optional<Reading> time = is_time(field) && field != Field::timestamp ? read_seconds(cell) : std::nullopt;
+    if (!time && (field == Field::timestamp || field == Field::time) && cell.find(':') != std::string::npos) {
+      time = timestamps_.read(cell);
+    }
+    return time;
+  }
+  // A spreadsheet's own dates are days since 1900.
+  const bool is_in_days = field == Field::timestamp && *number > 40'000 && *number < 60'000 && letters_and_digits(column.name).starts_with("date");
+  const bool is_in_milliseconds = field == Field::timestamp && *number > 1e11;
+  const double scale = is_in_days ? 86400 : is_in_milliseconds ? 1e-3 : is_percent ? 0.01 : column.meaning.scale;
+  return Reading{*number * scale, rounding_of(bare) * scale};
+}
+
+void TableReader::read_row(const Cells& cells, std::optional<double> arrival_seconds) {
+  Observation row;
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    Column& column = header_.columns[i];
+    const std::optional<Reading> reading = cells[i].empty() ? std::nullopt : read_cell(column, cells[i]);
+    if (!reading || (is_time(column.meaning.field) && !std::isfinite(reading->value))) {
+      if (column.unreadable.empty()) column.unreadable = cells[i];
+      continue;
+    }
+    ++column.readings;
+    const bool is_a_moment = column.meaning.field == Field::time && (reading->value > 1e9 || cells[i].find_first_of("-/ ") < cells[i].find(':') + 1);
+    row.set(is_a_moment ? Field::timestamp : column.meaning.field, *reading);
+  }
+  if (arrival_seconds && !row.has(Field::timestamp)) row.set(Field::timestamp, {*arrival_seconds, 0.005});
+  if (header_.counts_episodes) row.set(Field::step, episode_steps_ += row[Field::step]);
+  const std::string_view unit = header_.columns[0].meaning.unit;
+  evidence_->observe({.format = "a table",
+                      .unit = unit,
+                      .span = unit == "epoch" ? Counter::Span::whole_run : Counter::Span::either,
+                      .includes_evaluation = unit == "epoch" && row.has_any(set_of({Field::test_loss, Field::accuracy}))},
+                     row);
+  evidence_->end_line(row);
+}
+
+void TableReader::read_waiting() {
+  for (const Cells& cells : waiting_) {
+    for (const std::string& cell : cells) style_.learn_from(cell);
+  }
+  // Semicolons are what a spreadsheet falls back on where the comma is the decimal mark.
+  if (header_.separator == ';') style_.learn_from("0,5");
+
+  // Rows that were sorted by another column, or newest first. A restart, in contrast, repeats steps.
+  const auto step_of = [&](const Cells& cells) { return style_.read_count(cells[0]).value_or(0); };
+  std::size_t falls = 0;
+  std::set<double> steps;
+  for (std::size_t i = 0; i < waiting_.size(); ++i) {
+    falls += i > 0 && step_of(waiting_[i]) < step_of(waiting_[i - 1]) ? 1 : 0;
+    steps.insert(step_of(waiting_[i]));
+  }
+  was_sorted_ = falls > 0 && !header_.counts_episodes && (steps.size() == waiting_.size() || falls + 1 == steps.size());
+  if (was_sorted_) std::ranges::stable_sort(waiting_, {}, step_of);
+  for (const Cells& cells : std::exchange(waiting_, {})) read_row(cells);
+}
+
+void TableReader::finish() {
+  read_waiting();
+  if (rows_ == 0) return;
+  Facts& facts = evidence_->facts;
+  const auto is_named = [&](std::string_view wanted) {
+    return std::ranges::any_of(header_.columns, [&](const Column& column) { return letters_and_digits(column.name) == wanted; });
+  };
+  facts.is_dawnbench = is_named("epoch") && is_named("hours") && is_named("top1accuracy");
+  facts.advice = "it is a table with no column of times";
+  for (const Column& column : header_.columns) {
+    if (!is_time(column.meaning.field)) continue;
+    facts.advice = column.readings > 0 || column.unreadable.empty()
+                       ? fmt::format("its column '{}' has too few times", column.name)
+                       : fmt::format("'{}' under '{}' is not a time", column.unreadable, column.name);
+  }
+}
+
+}  // namespace trainfare::measure

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/cells.h"
+#include "measure/evidence.h"
+#include "measure/readers/columns.h"
+#include "measure/values.h"
+
+namespace trainfare::measure {
+
+// A history with one row for each step or epoch, such as a CSV file, under a header that names a counter.
+class TableReader {
+ public:
+  TableReader(std::string origin, Evidence& evidence) : origin_(std::move(origin)), evidence_(&evidence) {}
+
+  // True if the line is a row. `arrival_seconds` is set for a command that is being watched.
+  bool takes(std::string_view line, bool is_complete, std::optional<double> arrival_seconds);
+  void finish();
+
+ private:
+  struct Column {
+    std::size_t place = 0;
+    std::string name;
+    Meaning meaning;
+    std::size_t readings = 0;
+    std::string unreadable;  // An example.
+  };
+  struct Header {
+    char separator = ',';
+    std::size_t width = 0;
+    std::vector<Column> columns;  // The counter is the first.
+    bool counts_episodes = false;
+  };
+  using Cells = std::vector<std::string>;  // Those of the header's columns.
+
+  static std::optional<Header> header_in(std::string_view line);
+  std::optional<Cells> cells_of(std::string_view line, bool is_complete);
+  std::optional<Reading> read_cell(const Column& column, const std::string& cell);
+  void read_waiting();
+  void read_row(const Cells& cells, std::optional<double> arrival_seconds = std::nullopt);
+
+  std::string origin_;
+  Evidence* evidence_;
+  std::size_t lines_ = 0;
+  Header header_;
+  std::size_t rows_ = 0;
+  std::string open_row_;
+  Cells previous_;
+  std::vector<Cells> waiting_;  // The first rows show how numbers are written, and whether rows are in order.
+  bool was_sorted_ = false;
+  NumberStyle style_;
+  Timestamps timestamps_;
+  double episode_steps_ = 0;
+};
+
+}  // namespace trainfare::measure

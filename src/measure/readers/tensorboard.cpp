@@ -1,0 +1,194 @@
+// TensorBoard's event files: TFRecord framing round protocol buffers (event.proto and summary.proto). Five fields
+// are needed, so the wire format is read directly.
+
+#include <crc32c/crc32c.h>
+
+#include <bit>
+#include <cstring>
+#include <map>
+#include <utility>
+
+#include "base/error.h"
+#include "measure/readers/columns.h"
+#include "measure/readers/documents.h"
+
+namespace trainfare::measure {
+namespace {
+
+constexpr std::size_t kHeaderBytes = 12;
+constexpr std::size_t kFooterBytes = 4;
+constexpr std::size_t kMostEventBytes = std::size_t{4} << 20U;  // Larger ones are graphs and images.
+constexpr std::size_t kMostTags = 10'000;
+constexpr std::size_t kMostOtherTags = 16;
+
+static_assert(std::endian::native == std::endian::little);
+
+// Zero if `bytes` is too short.
+template <class Number>
+Number number_at(std::string_view bytes) {
+  Number number{};
+  if (bytes.size() >= sizeof(number)) std::memcpy(&number, bytes.data(), sizeof(number));
+  return number;
+}
+
+bool checks_out(std::string_view bytes, std::string_view checksum) {
+  constexpr std::uint32_t kMask = 0xA282EAD8U;
+  return std::rotr(crc32c::Crc32c(bytes.data(), bytes.size()), 15) + kMask == number_at<std::uint32_t>(checksum);
+}
+
+std::uint64_t take_varint(std::string_view& bytes) {
+  std::uint64_t value = 0;
+  for (unsigned shift = 0; !bytes.empty() && shift < 64; shift += 7) {
+    const auto byte = static_cast<unsigned char>(bytes.front());
+    bytes.remove_prefix(1);
+    value |= std::uint64_t{byte & 0x7FU} << shift;
+    if (byte < 0x80) break;
+  }
+  return value;
+}
+
+// Visits each field's number and bytes.
+template <class Visit>
+void for_each_field(std::string_view message, const Visit& visit) {
+  enum WireType : std::uint8_t { varint = 0, fixed64 = 1, delimited = 2 };
+  while (!message.empty()) {
+    const std::uint64_t key = take_varint(message);
+    std::uint64_t length = key % 8 == fixed64 ? 8 : 4;
+    if (key % 8 == delimited) length = take_varint(message);
+    if (std::string_view rest = message; key % 8 == varint) {
+      take_varint(rest);
+      length = message.size() - rest.size();
+    }
+    if (length > message.size()) return;
+    visit(key / 8, message.substr(0, length));
+    message.remove_prefix(length);
+  }
+}
+
+// TensorFlow 2 writes a scalar as a TensorProto: in tensor_content (4), float_val (5) or double_val (6).
+std::optional<double> scalar_in_tensor(std::string_view tensor) {
+  std::uint64_t type = 0;
+  std::string_view content;
+  for_each_field(tensor, [&](std::uint64_t field, std::string_view bytes) {
+    if (field == 1) type = take_varint(bytes);
+    if (field >= 4 && field <= 6) content = bytes;
+  });
+  if (type == 1 && content.size() == sizeof(float)) return number_at<float>(content);
+  if (type == 2 && content.size() == sizeof(double)) return number_at<double>(content);
+  return std::nullopt;
+}
+
+// Each tag is a series of its own, since one file may count steps under one tag and epochs under another.
+class Events {
+ public:
+  explicit Events(Evidence& evidence) : evidence_(&evidence) {}
+
+  void read(std::string_view event) {
+    Observation seen;
+    seen.set(Field::step, 0);
+    std::string_view summary;
+    for_each_field(event, [&](std::uint64_t field, std::string_view bytes) {
+      if (field == 1) seen.set(Field::timestamp, {number_at<double>(bytes), 1e-6});
+      if (field == 2) seen.set(Field::step, static_cast<double>(take_varint(bytes)));
+      if (field == 5) summary = bytes;
+    });
+    if (!(seen[Field::timestamp] > 0 && seen[Field::timestamp] < 1e12)) return;
+    evidence_->end_line(seen);
+    for_each_field(summary, [&](std::uint64_t /*field*/, std::string_view value) {
+      std::string_view tag;
+      std::optional<double> scalar;
+      for_each_field(value, [&](std::uint64_t field, std::string_view bytes) {
+        if (field == 1) tag = bytes;
+        if (field == 2) scalar = number_at<float>(bytes);
+        if (field == 8) scalar = scalar_in_tensor(bytes);
+      });
+      if (scalar) read_scalar(tag, *scalar, seen);
+    });
+  }
+
+  [[nodiscard]] std::string_view unit() const { return unit_; }
+
+ private:
+  struct Tag {
+    std::optional<Field> metric;
+    bool is_evaluation = false;
+    bool is_followed = false;
+    bool counts_epochs = false;
+  };
+
+  Tag classify(std::string_view name) {
+    const auto has = [&](std::string_view word) { return name.find(word) != std::string_view::npos; };
+    if (name == "time/fps" || name.starts_with("rollout/") || name == "charts/SPS") unit_ = "env-step";
+    if (name == "eta_seconds" || has("iteration-time")) unit_ = "iteration";
+    Tag tag{.is_evaluation = name.starts_with("val") || has("/val") || has("_val_") || has("eval") || has("test") || has("Test") || has("Val"),
+            .counts_epochs = name.starts_with("epoch_") || name.starts_with("metrics/") || name == "train/box_loss"};
+    if (const auto meaning = meaning_of(name); meaning && (set_of({meaning->field}) & kMetrics) != 0) tag.metric = meaning->field;
+    if (tag.metric == Field::loss && std::exchange(has_loss_, true)) tag.metric.reset();
+    // Megatron writes each figure again, against examples or tokens.
+    tag.is_followed = !has(" vs ") && (tag.metric == Field::loss || other_tags_++ < kMostOtherTags);
+    return tag;
+  }
+
+  void read_scalar(std::string_view name, double value, Observation seen) {
+    auto found = tags_.find(name);
+    if (found == tags_.end()) {
+      if (tags_.size() == kMostTags) return;
+      found = tags_.emplace(name.substr(0, 200), classify(name)).first;
+    }
+    const Tag& tag = found->second;
+    if (tag.metric) seen.set(*tag.metric, value);
+    if (tag.is_followed) {
+      evidence_->observe({.format = "TensorBoard events",
+                          .unit = tag.counts_epochs ? "epoch" : "step",
+                          .label = found->first,
+                          .weight = weight::kKnownFormat / (tag.is_evaluation ? 100 : 1)},
+                         seen);
+    }
+    evidence_->end_line(seen, tag.is_evaluation);
+  }
+
+  Evidence* evidence_;
+  std::map<std::string, Tag, std::less<>> tags_;
+  std::size_t other_tags_ = 0;
+  bool has_loss_ = false;
+  std::string_view unit_;
+};
+
+}  // namespace
+
+bool is_event_file(std::string_view start) {
+  return start.size() >= kHeaderBytes && checks_out(start.substr(0, 8), start.substr(8));
+}
+
+void read_event_file(const ByteSource& source, const std::string& origin, Evidence& evidence) {
+  Events events(evidence);
+  std::string unread;
+  std::uint64_t to_skip = 0;
+  bool is_damaged = false;
+  for (auto block = source(); !block.empty() && !is_damaged; block = source()) {
+    const std::uint64_t skipped = std::min<std::uint64_t>(to_skip, block.size());
+    to_skip -= skipped;
+    std::string_view rest = unread += text_of(block.subspan(skipped));
+    while (rest.size() >= kHeaderBytes && !is_damaged) {
+      is_damaged = !is_event_file(rest);
+      const auto length = std::min(number_at<std::uint64_t>(rest), std::uint64_t{1} << 60U);
+      const std::uint64_t whole = kHeaderBytes + length + kFooterBytes;
+      if (is_damaged || (whole > rest.size() && length <= kMostEventBytes)) break;
+      if (length <= kMostEventBytes) {
+        const std::string_view event = rest.substr(kHeaderBytes, length);
+        is_damaged = !checks_out(event, rest.substr(kHeaderBytes + length));
+        if (!is_damaged) events.read(event);
+      }
+      to_skip = whole - std::min<std::uint64_t>(whole, rest.size());
+      rest.remove_prefix(whole - to_skip);
+    }
+    unread.erase(0, unread.size() - rest.size());
+  }
+  Facts& facts = evidence.facts;
+  if (is_damaged) facts.warnings.push_back(fmt::format("{} is damaged, so only its start was read", origin));
+  facts.advice = is_damaged ? "it is damaged near its start" : "it has no scalar at two or more steps";
+  if (!events.unit().empty()) facts.step_unit = events.unit();
+  evidence.finish();
+}
+
+}  // namespace trainfare::measure

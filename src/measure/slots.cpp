@@ -1,0 +1,103 @@
+#include "measure/slots.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+
+namespace trainfare::measure {
+namespace {
+
+using enum Slot::Syntax;
+
+constexpr auto kSlots = std::to_array<Slot>({
+    {"step", count, Field::step},
+    {"total", count, Field::total},
+    {"epoch", number, Field::epoch},
+    {"epochs", count, Field::epochs},
+    {"total_steps", count, Field::total_steps},
+    {"batch", count, Field::batch},
+    {"dataset_size", count, Field::dataset_size},
+    {"timestamp", timestamp, Field::timestamp},
+    {"elapsed", seconds, Field::elapsed},
+    {"time", seconds, Field::time},
+    {"seconds", seconds, Field::time},
+    {"duration", seconds, Field::duration},
+    {"step_time", seconds, Field::step_time},
+    {"seconds_per_step", seconds, Field::step_time},
+    {"step_ms", number, Field::step_time, 1e-3},
+    {"last_step_time", seconds, Field::last_step_time},
+    {"running_mean", seconds, Field::running_mean},
+    {"rate", number, Field::rate},
+    {"throughput", number, Field::throughput},
+    {"data_time", seconds, Field::data_time},
+    {"overhead", seconds, Field::overhead},
+    {"loss", number, Field::loss},
+    {"test_loss", number, Field::test_loss},
+    {"accuracy", accuracy, Field::accuracy},
+    {"percent", number, Field::accuracy, 1e-2},
+    {"train_accuracy", accuracy, Field::train_accuracy},
+    {"top5_percent", number, Field::top5, 1e-2},
+    {"devices", count, Field::devices},
+    {"spare", number},
+    {"spare_time", seconds},
+    {"device", device},
+    {"precision", precision},
+    {"label", label},
+});
+
+std::string regex_of(Slot::Syntax syntax) {
+  const std::string plain = R"((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)";
+  switch (syntax) {
+    case count:
+      return R"(\d+(?:,\d+)*)";
+    case seconds:
+      return R"((?:\d+ days?, )?\d+(?::\d+)+(?:\.\d+)?|(?:\d+ ?(?:h|m|min) ?)*)" + plain +
+             R"((?: ?(?:[mnu\x80]?s|m?secs?|seconds?|mins?|minutes?|m|h|hours?)\b)?)";
+    case accuracy:
+      return plain + R"((?: ?%|/\d+)?)";
+    default:
+      return "[-+]?(?:" + plain + "|(?i:nan|inf))";
+  }
+}
+
+}  // namespace
+
+std::span<const Slot> slots() { return kSlots; }
+
+const Slot* find_slot(std::string_view name) {
+  const auto* found = std::ranges::find(kSlots, name, &Slot::name);
+  return found != kSlots.end() ? found : nullptr;
+}
+
+void Slot::read(std::string_view text, Timestamps& timestamps, Observation& observation) const {
+  if (observation.has(field)) return;
+  std::optional<Reading> reading;
+  if (syntax == count) reading = read_count(text);
+  if (syntax == number) reading = read_number(text);
+  if (syntax == seconds) reading = read_seconds(text);
+  if (syntax == accuracy) reading = read_accuracy(text);
+  if (syntax == timestamp) reading = timestamps.read(text);
+  if (reading) observation.set(field, {reading->value * scale, reading->rounding * scale});
+}
+
+std::string expand_slots(std::string_view pattern) {
+  std::string regex;
+  while (!pattern.empty()) {
+    const std::size_t end = pattern.starts_with('{') ? pattern.find('}') : std::string_view::npos;
+    const std::string_view name = end != std::string_view::npos ? pattern.substr(1, end - 1) : "-";
+    if (const Slot* slot = find_slot(name)) {
+      regex += fmt::format(" ?(?P<{}>{})", name, regex_of(slot->syntax));
+    } else if (name.empty()) {
+      regex += fmt::format(" ?(?:{})", regex_of(number));
+    } else {
+      regex += pattern.front();
+      pattern.remove_prefix(1);
+      continue;
+    }
+    pattern.remove_prefix(end + 1);
+  }
+  return regex;
+}
+
+}  // namespace trainfare::measure

@@ -1,0 +1,32 @@
+#pragma once
+
+// The names that patterns capture by, built in and in --pattern.
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "measure/values.h"
+
+namespace trainfare::measure {
+
+struct Slot {
+  enum class Syntax : std::uint8_t { count, number, seconds, accuracy, timestamp, device, precision, label };
+
+  std::string_view name;
+  Syntax syntax;
+  Field field = Field::spare;
+  double scale = 1;
+
+  // Sets the field, unless it is set already or `text` does not hold such a value.
+  void read(std::string_view text, Timestamps& timestamps, Observation& observation) const;
+};
+
+std::span<const Slot> slots();
+const Slot* find_slot(std::string_view name);
+
+// A pattern with each {name} spelled out as a named group.
+std::string expand_slots(std::string_view pattern);
+
+}  // namespace trainfare::measure
