@@ -23,6 +23,8 @@ bool classify(Line& line) {
     return false;
   } else if (line.is(kCountsEpochs)) {
     counter.unit = "epoch";
+  } else if (has_epoch) {
+    counter.unit = "batch";
   }
   if (line.is(kSaysTraining | kLoops) || has_epoch) counter.weight = weight::kTrainingBar;
 
