@@ -18,10 +18,10 @@ TEST(Units, ReadsDurationsAsPeopleTypeThem) {
        {"93min58sec", "1h33m58s", "1 hour 33 Minutes 58 secs", "1:33:58", "5638s", " 5638 s "}) {
     EXPECT_EQ(parse_seconds(text), 5638) << text;
   }
-  EXPECT_EQ(parse_seconds("1.5h"), 5400);
+  for (const char* text : {"1.5h", "1,5h", "1h30"}) EXPECT_EQ(parse_seconds(text), 5400) << text;
   EXPECT_EQ(parse_seconds("250ms"), 0.25);
   EXPECT_EQ(parse_seconds("2days"), 172800);
-  for (const char* text : {"", "5", "h", "-5s", "5 parsecs", "1:30", "1:99:00", "1,5h", "nans", "1h30"}) {
+  for (const char* text : {"", "5", "h", "-5s", "5 parsecs", "1:30", "1:99:00", "nans"}) {
     EXPECT_EQ(parse_seconds(text), std::nullopt) << text;
   }
 }

@@ -8,4 +8,4 @@ trainfare_module(measure
       readers/console_log.cpp readers/json_walk.cpp readers/table.cpp readers/tensorboard.cpp
   USES devices record
   LIBRARIES re2::re2 Crc32c::crc32c Threads::Threads
-  )
+  TESTS measure_test.cpp)

@@ -212,7 +212,7 @@ void conclude(const Evidence::Finding& finding, const Evidence& evidence, const 
   run.examples_per_step = count_of(series.job()[Field::batch] * static_cast<double>(sharing_devices.value_or(1)));
   apply_sizes(options, run);
 
-  warn_of_pace(timing, series, run);
+  if (!facts.is_dawnbench) warn_of_pace(timing, series, run);  // An entry stands as it was submitted.
   if (finding.may_not_be_training) {
     run.warnings.emplace_back("this is the longest progress bar, but nothing shows that it counts training steps");
   }

@@ -37,7 +37,7 @@ void Evidence::observe(const Counter& counter, const Observation& observation) {
   Entry& entry = entry_for(counter, observation[Field::total]);
   entry.series.add(counter, observation, entry.pauses_seen != pauses_);
   entry.is_on_this_line = true;
-  entry.prints_loss |= observation.has(Field::loss);
+  entry.lines_with_loss += observation.has(Field::loss) ? 1 : 0;
   if (!counter.times_evaluation && (latest_ == nullptr || counter.unit != "epoch")) latest_ = &entry;
 }
 
@@ -52,7 +52,9 @@ void Evidence::end_line(const Observation& metrics, bool shows_pause) {
     const bool is_its_line = std::exchange(entry->is_on_this_line, false);
     if (is_its_line) entry->pauses_seen = pauses_;
     if (!has_metrics || entry->series.counter().times_evaluation) continue;
-    if (is_its_line || !entry->prints_loss) {
+    // Now and then a loss lands on a bar's line only because nothing ended that line.
+    const bool has_its_own_loss = 20 * entry->lines_with_loss > entry->series.positions();
+    if (is_its_line || !has_its_own_loss) {
       entry->series.add_metrics(metrics);
     } else {
       Observation others = metrics;
@@ -86,7 +88,7 @@ std::optional<Evidence::Finding> Evidence::best() const {
     const std::optional<Timing> timing = counter.times_evaluation ? std::nullopt : series.timing();
     if (!timing) continue;
     const PaceSummary& pace = timing->pace;
-    const bool has_loss = entry->prints_loss || entry->precedes_loss;
+    const bool has_loss = entry->lines_with_loss > 0 || entry->precedes_loss;
     const bool is_plain_bar = counter.weight == weight::kPlainBar && !has_loss;
     if (is_plain_bar && pace.seconds_per_step < kLeastPlainBarSeconds) continue;
     // One line with a number and a time is as likely to be a setting.

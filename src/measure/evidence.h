@@ -58,7 +58,7 @@ class Evidence {
     Series series;
     std::uint64_t pauses_seen = 0;
     bool is_on_this_line = false;
-    bool prints_loss = false;
+    std::size_t lines_with_loss = 0;
     bool precedes_loss = false;  // A loss was printed while this counter was the latest to move.
   };
   Entry& entry_for(const Counter& counter, double total);

@@ -219,11 +219,9 @@ void Series::read_elapsed(const Observation& observation) {
     elapsed_.steps = steps_;
     elapsed_.is_warming_up = true;
   }
-  if (steps_ > elapsed_.steps) {
-    const double seconds = now.value - elapsed_.seconds.value_or(0);
-    add_interval(elapsed_, {.seconds = seconds, .rounding_seconds = now.rounding});
-    if (!first_timestamp_) clock_seconds_ = clock_seconds_.value_or(0) + seconds;
-  }
+  const double seconds = now.value - elapsed_.seconds.value_or(0);
+  if (steps_ > elapsed_.steps) add_interval(elapsed_, {.seconds = seconds, .rounding_seconds = now.rounding});
+  if (!first_timestamp_) clock_seconds_ = clock_seconds_.value_or(0) + seconds;
   elapsed_.seconds = now.value;
   elapsed_.steps = steps_;
   elapsed_.is_read = true;

@@ -208,7 +208,8 @@ double Timestamps::day_of(const Date& date, double second_of_day) {
       const std::optional<int>& from = before[i];
       const std::optional<int>& to = now[i];
       if (!from || !to) continue;
-      const int days = *to - *from + (date.count == 2 && *to - *from < -182 ? 365 : 0);
+      const int days_in_year = i % 2 == 0 ? 365 : 366;
+      const int days = *to - *from + (date.count == 2 && *to - *from < -182 ? days_in_year : 0);
       if (!nearest || std::abs(days) < std::abs(*nearest)) nearest = days;
     }
     if (nearest) day = known->day + *nearest;

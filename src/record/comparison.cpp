@@ -53,6 +53,18 @@ ComparedRun row_of(const RunRecord& run, double steps, bool counts_startup) {
           .cost_to_target = run.cost_to_target};
 }
 
+// The run on the fewest of the same device. An unknown device counts as the same only if no other could be meant.
+const ComparedRun* baseline_of(const ComparedRun& row, const std::vector<ComparedRun*>& rows) {
+  const ComparedRun* fewest = &row;
+  bool is_tied = false;
+  for (const ComparedRun* other : rows) {
+    if (other->device != row.device || other->device_count > fewest->device_count) continue;
+    is_tied = other->device_count == fewest->device_count;
+    if (!is_tied) fewest = other;
+  }
+  return fewest == &row || (is_tied && !row.device) ? nullptr : fewest;
+}
+
 void relate(const std::vector<ComparedRun*>& rows) {
   const auto steady_seconds = [](const ComparedRun* row) { return row->steps * row->seconds_per_step; };
   ComparedRun* fastest = rows.front();
@@ -61,11 +73,7 @@ void relate(const std::vector<ComparedRun*>& rows) {
   for (ComparedRun* row : rows) {
     row->speedup = rows.front()->seconds / row->seconds;
     row->steady_speedup = steady_seconds(rows.front()) / steady_seconds(row);
-    const ComparedRun* fewest = row;
-    for (const ComparedRun* other : rows) {
-      if (other->device == row->device && other->device_count < fewest->device_count) fewest = other;
-    }
-    if (fewest != row) {
+    if (const ComparedRun* fewest = baseline_of(*row, rows)) {
       row->efficiency = steady_seconds(fewest) * static_cast<double>(fewest->device_count) / (steady_seconds(row) * static_cast<double>(row->device_count));
     }
     if (row->seconds < fastest->seconds) fastest = row;

@@ -63,7 +63,8 @@ std::string with_cost(const std::string& text, const std::optional<double>& cost
 }
 
 std::string devices_text(const std::optional<std::string>& device, std::int64_t count) {
-  return count > 1 ? fmt::format("{} x {}", count, device.value_or("unknown")) : device.value_or("unknown");
+  if (count == 1) return device.value_or("unknown");
+  return device ? fmt::format("{} x {}", count, *device) : fmt::format("{} devices", count);
 }
 
 std::string machine_text(const RunRecord& run) {
