@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(trainfare VERSION 0.1.0 LANGUAGES CXX)
 
-option(TRAINFARE_TESTS "Build the unit tests and the driver of the PyTorch comparisons" OFF)
+option(TRAINFARE_TESTS "Build the tests and the tool that fits the tables" OFF)
 option(TRAINFARE_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 option(TRAINFARE_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 option(TRAINFARE_STATIC_LIBARCHIVE "Link only the parts of libarchive that are used" OFF)
@@ -46,5 +46,9 @@ endif()
 foreach(folder base devices store record graph backend data workloads train measure plan report cli)
   add_subdirectory(src/${folder})
 endforeach()
+
+if(TRAINFARE_TESTS)
+  add_subdirectory(tools/fit_tables)
+endif()
 
 install(TARGETS trainfare)

@@ -10,7 +10,7 @@ CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH="$(B
 # Another conda environment's flags would mix its libraries with ours.
 unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS PYTHONHOME PYTHONPATH
 
-.PHONY: all demo test sanitize lint format bench package clean
+.PHONY: all demo test sanitize lint format bench tables package clean
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -39,6 +39,13 @@ format: .env/dev/.installed
 
 bench: all .env/dev/.installed
 	$(PYTHON) tools/bench_against_pytorch.py build/trainfare
+
+# Refits the built-in tables to the published figures in SOURCES, and prints their errors.
+SOURCES ?= ../shared
+tables: build/build.ninja .env/dev/.installed
+	$(PYTHON) tools/make_device_table.py "$(SOURCES)"
+	@$(CMAKE) --build build --target fit_tables
+	build/fit_tables "$(SOURCES)" src/plan/tables
 
 package: all
 	@scripts/package.sh

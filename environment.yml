@@ -9,6 +9,7 @@ dependencies:
   - ninja=1.13
   - patchelf=0.19
   - cli11=2.7
+  - eigen=5.0
   - fmt=12.2
   - gtest=1.17
   - libcrc32c=1.1

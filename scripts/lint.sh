@@ -4,7 +4,7 @@ set -eu
 cd "$(dirname "$0")/.."
 PATH="$PWD/.env/dev/bin:$PATH"
 
-cpp_files() { find src tests -name '*.cpp' -o -name '*.h'; }
+cpp_files() { find src tests tools -name '*.cpp' -o -name '*.h'; }
 
 if [ "${1-}" = --format ]; then
   cpp_files | xargs clang-format -i

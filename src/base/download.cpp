@@ -14,7 +14,7 @@ namespace {
 
 struct Transfer {
   CURL* handle;
-  AtomicFile* file;
+  const ByteSink* sink;
   const DownloadProgress* progress;
   std::int64_t received_bytes = 0;
   std::exception_ptr failure;
@@ -23,7 +23,7 @@ struct Transfer {
 std::size_t receive(char* data, std::size_t /*one*/, std::size_t count, void* context) {
   auto& transfer = *static_cast<Transfer*>(context);
   try {
-    transfer.file->write(bytes_of({data, count}));
+    (*transfer.sink)(bytes_of({data, count}));
     transfer.received_bytes += static_cast<std::int64_t>(count);
     curl_off_t total_bytes = 0;
     curl_easy_getinfo(transfer.handle, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &total_bytes);
@@ -49,12 +49,12 @@ const char* system_certificates() {
 
 }  // namespace
 
-void download(const std::string& url, AtomicFile& file, std::int64_t limit_bytes,
+void download(const std::string& url, const ByteSink& sink, std::int64_t limit_bytes,
               const DownloadProgress& progress) {
   const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> owner(curl_easy_init(), curl_easy_cleanup);
   CURL* handle = owner.get();
   if (handle == nullptr) throw Error("{}: libcurl did not start", url);
-  Transfer transfer{.handle = handle, .file = &file, .progress = &progress};
+  Transfer transfer{.handle = handle, .sink = &sink, .progress = &progress};
   std::array<char, CURL_ERROR_SIZE> cause{};
   curl_easy_setopt(handle, CURLOPT_URL, url.c_str());
   curl_easy_setopt(handle, CURLOPT_USERAGENT, "trainfare/" TRAINFARE_VERSION);

@@ -11,8 +11,10 @@ namespace trainfare {
 // `total_bytes` is 0 until the server has told it.
 using DownloadProgress = std::function<void(std::int64_t received_bytes, std::int64_t total_bytes)>;
 
-// Appends what `url` serves to `file`. Throws Error with the cause, also past `limit_bytes` or on a stall.
-void download(const std::string& url, AtomicFile& file, std::int64_t limit_bytes,
+using ByteSink = std::function<void(std::span<const std::byte>)>;
+
+// Gives what `url` serves to `sink`. Throws Error with the cause, also past `limit_bytes` or on a stall.
+void download(const std::string& url, const ByteSink& sink, std::int64_t limit_bytes,
               const DownloadProgress& progress);
 
 }  // namespace trainfare

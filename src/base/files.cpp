@@ -53,14 +53,19 @@ void make_folder(const fs::path& path) {
   if (error) throw BadInput("cannot create the folder {}: {}", path.string(), error.message());
 }
 
+namespace {
+fs::path folder_in(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr ? value : "";
+}
+}  // namespace
+
+bool has_cache_folder() { return !folder_in("XDG_CACHE_HOME").empty() || !folder_in("HOME").empty(); }
+
 fs::path cache_folder() {
-  if (const char* cache = std::getenv("XDG_CACHE_HOME"); cache != nullptr && *cache != '\0') {
-    return fs::path(cache) / "trainfare";
-  }
-  if (const char* home = std::getenv("HOME"); home != nullptr && *home != '\0') {
-    return fs::path(home) / ".cache" / "trainfare";
-  }
-  throw BadInput("there is nowhere to keep downloads: set HOME or XDG_CACHE_HOME");
+  if (!has_cache_folder()) throw BadInput("there is nowhere to keep downloads: set HOME or XDG_CACHE_HOME");
+  const fs::path cache = folder_in("XDG_CACHE_HOME");
+  return (cache.empty() ? folder_in("HOME") / ".cache" : cache) / "trainfare";
 }
 
 AtomicFile::AtomicFile(fs::path path)

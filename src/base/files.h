@@ -18,6 +18,8 @@ void make_folder(const std::filesystem::path& path);
 
 // Where downloads are kept: $XDG_CACHE_HOME/trainfare, or ~/.cache/trainfare.
 std::filesystem::path cache_folder();
+// False if neither variable is set, and `cache_folder` would throw.
+bool has_cache_folder();
 
 // Owns an open file descriptor.
 class Descriptor {

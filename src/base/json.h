@@ -12,6 +12,7 @@
 
 #include <cmath>
 #include <concepts>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,6 +28,8 @@ template <class T>
 concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
 template <class T>
 concept List = std::same_as<T, std::vector<typename T::value_type>>;
+template <class T>
+concept Map = std::same_as<T, std::map<std::string, typename T::mapped_type>>;
 
 template <class T>
 nlohmann::ordered_json encode(const T& value) {
@@ -35,6 +38,10 @@ nlohmann::ordered_json encode(const T& value) {
     return value;
   } else if constexpr (Optional<T>) {
     return value ? encode(*value) : nullptr;
+  } else if constexpr (Map<T>) {
+    auto object = nlohmann::ordered_json::object();
+    for (const auto& [name, item] : value) object[name] = encode(item);
+    return object;
   } else if constexpr (List<T>) {
     auto list = nlohmann::ordered_json::array();
     for (const auto& item : value) list.push_back(encode(item));
@@ -56,6 +63,9 @@ void decode(const nlohmann::json& from, T& value, const std::string& where) {
   if constexpr (std::same_as<T, std::string>) {
     expect(from.is_string(), "text");
     value = from.get<std::string>();
+  } else if constexpr (std::same_as<T, bool>) {
+    expect(from.is_boolean(), "true or false");
+    value = from.get<bool>();
   } else if constexpr (std::floating_point<T>) {
     expect(from.is_number(), "a number");
     value = from.get<T>();
@@ -65,6 +75,9 @@ void decode(const nlohmann::json& from, T& value, const std::string& where) {
     value = from.get<T>();
   } else if constexpr (Optional<T>) {
     decode(from, value.emplace(), where);
+  } else if constexpr (Map<T>) {
+    expect(from.is_object(), "an object");
+    for (const auto& [name, item] : from.items()) decode(item, value[name], where);
   } else if constexpr (List<T>) {
     expect(from.is_array(), "a list");
     for (const auto& item : from) decode(item, value.emplace_back(), where);
@@ -81,6 +94,20 @@ void decode(const nlohmann::json& from, T& value, const std::string& where) {
 template <class T>
 std::string to_text(const T& value, int indent = 2) {
   return encode(value).dump(indent, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+// For a table that is kept under version control: each item of a top-level list has one line.
+template <class T>
+std::string to_lines(const T& value) {
+  std::string text = "{";
+  const nlohmann::ordered_json object = encode(value);
+  for (const auto& [name, member] : object.items()) {
+    text += fmt::format("{}\n\"{}\": ", text.size() > 1 ? "," : "", name);
+    const bool has_lines = member.is_array() && !member.empty();
+    for (std::size_t i = 0; has_lines && i < member.size(); ++i) text += (i == 0 ? "[\n  " : ",\n  ") + to_text(member[i], -1);
+    text += has_lines ? "]" : to_text(member, -1);
+  }
+  return text + "}\n";
 }
 
 // Throws BadInput with the cause; the caller adds which file it was.

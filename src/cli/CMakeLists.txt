@@ -1,7 +1,7 @@
 trainfare_module(cli
   SOURCES arguments.cpp bench_command.cpp compare_command.cpp console.cpp data_command.cpp
-          devices_command.cpp job_options.cpp measure_command.cpp plan_command.cpp setup_options.cpp
-          train_command.cpp
+          devices_command.cpp job_options.cpp measure_command.cpp plan_command.cpp prices_command.cpp
+          setup_options.cpp train_command.cpp
   USES measure report train
   LIBRARIES CLI11::CLI11)
 # Parsing one command line needs no optimiser, and CLI11 compiles in a third of the time without.

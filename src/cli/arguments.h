@@ -80,6 +80,7 @@ std::unique_ptr<Command> compare_command();
 std::unique_ptr<Command> train_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> plan_command();
+std::unique_ptr<Command> prices_command();
 std::unique_ptr<Command> devices_command();
 std::unique_ptr<Command> data_command();
 

@@ -1,10 +1,12 @@
 #include "cli/job_options.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/console.h"
-#include "devices/catalog.h"
+#include "plan/prices/price_list.h"
 
 namespace trainfare::cli {
 namespace {
@@ -41,7 +43,7 @@ void check_size(const record::JobSize& size) {
 
 void Measurer::declare(Arguments& arguments) {
   arguments.option({"--on", "DEVICE", "What it ran on: a device, an instance type or any label"}, [this](const std::string& text) {
-    const std::optional<devices::Machine> machine = devices::find_machine(text);
+    const std::optional<devices::Machine> machine = plan::find_any_machine(text);
     options.device = machine ? machine->device : text;
     options.instance = machine ? machine->instance : std::nullopt;
     if (machine && machine->count && !has_count_) options.device_count = machine->count;
@@ -78,6 +80,44 @@ std::optional<record::RunRecord> Measurer::measure_without_file(bool has_file) {
 }
 
 record::RunRecord Measurer::measure_file(const std::string& path) { return measure::measure_file(path, options); }
+
+std::vector<record::RunRecord> Measurer::gather_runs(const std::vector<std::string>& paths, const record::JobSize& size) {
+  if (took_seconds_) options.size = size;
+  options.size.dataset_size = size.dataset_size;
+  std::vector<record::RunRecord> runs;
+  if (std::optional<record::RunRecord> run = measure_without_file(!paths.empty())) show_warnings(runs.emplace_back(std::move(*run)), false);
+  const bool has_logs = !std::ranges::all_of(paths, is_run);
+  for (const std::string& path : paths) {
+    if (is_run(path)) {
+      complete(runs.emplace_back(record::load(path)), has_logs);
+    } else {
+      show_warnings(runs.emplace_back(measure_file(path)), paths.size() > 1);
+    }
+  }
+  if (runs.empty()) throw BadInput("give a RUN, a log, --took DURATION or -- COMMAND");
+  return runs;
+}
+
+void Measurer::complete(record::RunRecord& run, bool describes_logs) const {
+  const auto fill = [&](const char* option, const auto& given, auto& own) {
+    if (given && own && own != given && !describes_logs) {
+      throw BadInput("{} says how a job ran, and {} records {}{}", option, run.name, *own,
+                     std::string_view(option) == "--on" ? "; --device adds a row for another device" : "");
+    }
+    if (!own) own = given;
+  };
+  // A label that names no device can be corrected.
+  if (options.device && !devices::find_machine(run.device.value_or("")) && !describes_logs) run.device.reset();
+  if (!run.device && options.device_count) run.device_count = *options.device_count;
+  std::optional<std::int64_t> count = run.device_count;
+  fill("--on", options.device, run.device);
+  fill("--count", options.device_count, count);
+  fill("--precision", options.precision, run.precision);
+  if (options.price_per_hour && (!run.price_per_hour || !describes_logs)) run.price_per_hour = options.price_per_hour;
+  if (options.batch_per_device && counts_updates(run)) {
+    fill("--batch", std::optional(*options.batch_per_device * run.device_count), run.examples_per_step);
+  }
+}
 
 record::RunRecord Measurer::watch() {
   watch_.training_seconds = for_seconds_.value_or(watch_.training_seconds);

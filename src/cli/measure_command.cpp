@@ -31,7 +31,7 @@ fs::path default_folder_for(const record::RunRecord& run) {
   for (int number = 1;; ++number) {
     const fs::path folder = fs::path("runs") / (number == 1 ? name : fmt::format("{}-{}", name, number));
     const std::optional<record::RunRecord> earlier = run_in(folder);
-    const bool is_a_file = run.timed_by != "a stopwatch" && !run.machine && run.source != "standard input";
+    const bool is_a_file = run.timed_by != record::kStopwatch && !run.machine && run.source != "standard input";
     if (!earlier || (is_a_file && earlier->source == run.source && earlier->seconds_per_step == run.seconds_per_step)) return folder;
   }
 }

@@ -31,9 +31,9 @@ std::vector<std::string> words_of(std::string_view name) {
     name.remove_prefix(std::min(end + 1, name.size()));
     if (word.starts_with("sxm")) word = "sxm";
     if (word == "v5litepod") word = "v5e";
-    const bool is_maker =
-        word == "generation" || word == "nvidia" || word == "geforce" || word == "tesla" || word == "amd" || word == "instinct";
-    if (!word.empty() && !is_maker && !word.starts_with("hbm")) words.push_back(std::move(word));
+    if (word == "mobile") word = "laptop";
+    static const std::set<std::string> idle{"amd", "blackwell", "edition", "geforce", "generation", "gpu", "instinct", "nvidia", "server", "tesla", "workstation", "ws"};
+    if (!word.empty() && !idle.contains(word) && !word.starts_with("hbm")) words.push_back(std::move(word));
   }
   if (words.size() > 1 && words[0] == "cloud") words.erase(words.begin());
   const bool is_slice = words.size() >= 2 && words[words.size() - 2].starts_with('v') && words[words.size() - 2] != "v100" && parse_count(words.back());
@@ -48,8 +48,7 @@ std::string joined(const std::vector<std::string>& words) {
 }
 
 // Whether `typed` is the id, less some of the words that only give its variant or its brand.
-bool is_short_for(const std::vector<std::string>& typed, const Device& device) {
-  const std::vector<std::string> words = words_of(device.id);
+bool is_short_for(const std::vector<std::string>& typed, const std::vector<std::string>& words, double memory_gb) {
   const auto is_in = [](const std::vector<std::string>& list, const std::string& word) {
     return std::ranges::find(list, word) != list.end();
   };
@@ -58,9 +57,9 @@ bool is_short_for(const std::vector<std::string>& typed, const Device& device) {
     static const std::set<std::string> variants{"sxm", "pcie", "nvl", "gcd"};
     return word.ends_with("gb") || variants.contains(word) || (brands.contains(word) && word != words.back());
   };
-  const std::string own_memory = fmt::format("{}gb", device.memory_gb);
+  const auto is_its_memory = [&](const std::string& word) { return word.ends_with("gb") && word == fmt::format("{}gb", memory_gb); };
   return std::ranges::all_of(typed,
-                             [&](const auto& word) { return is_in(words, word) || word == own_memory; }) &&
+                             [&](const auto& word) { return is_in(words, word) || is_its_memory(word); }) &&
          std::ranges::all_of(words,
                              [&](const auto& word) { return is_in(typed, word) || is_optional(word); });
 }
@@ -72,17 +71,27 @@ const std::vector<Device>& catalog() {
   return table.devices;
 }
 
-const Device* find(std::string_view name) {
+std::vector<const Device*> find_all(std::string_view name) {
+  static const std::vector<std::vector<std::string>> words_by_device = [] {
+    std::vector<std::vector<std::string>> all;
+    for (const Device& device : catalog()) all.push_back(words_of(device.id));
+    return all;
+  }();
   const std::vector<std::string> typed = words_of(name);
-  const auto rank = [](const Device& device) {
-    return std::pair(!device.id.ends_with("sxm"), device.memory_gb);
-  };
-  const Device* best = nullptr;
-  for (const Device& device : catalog()) {
-    if (joined(typed) == letters_and_digits(device.id)) return &device;
-    if (is_short_for(typed, device) && (best == nullptr || rank(device) < rank(*best))) best = &device;
+  const std::string whole = joined(typed);
+  std::vector<const Device*> found;
+  for (std::size_t i = 0; i < catalog().size(); ++i) {
+    if (whole == joined(words_by_device[i])) return {&catalog()[i]};
+    if (is_short_for(typed, words_by_device[i], catalog()[i].memory_gb)) found.push_back(&catalog()[i]);
   }
-  return best;
+  return found;
+}
+
+const Device* find(std::string_view name) {
+  if (const auto exact = std::ranges::find(catalog(), name, &Device::id); exact != catalog().end()) return &*exact;
+  const std::vector<const Device*> found = find_all(name);
+  const auto rank = [](const Device* device) { return std::pair(!device->id.ends_with("sxm"), device->memory_gb); };
+  return found.empty() ? nullptr : std::ranges::min(found, {}, rank);
 }
 
 const Device& require(std::string_view name) {

@@ -11,13 +11,17 @@ namespace trainfare::devices {
 // One GPU die or one TPU chip. Peaks are dense, and absent where the device lacks that arithmetic.
 struct Device {
   std::string id;
+  std::string architecture;
   std::optional<double> fp32_tflops;
   std::optional<double> tf32_tflops;
   std::optional<double> half_tflops;  // fp16 or bf16.
   double memory_gb = 0;
   double bandwidth_gb_per_second = 0;
+  std::optional<double> watts;
 
   [[nodiscard]] bool is_tpu() const { return id.starts_with("tpu"); }
+  [[nodiscard]] bool is_amd() const { return architecture.starts_with("cdna"); }
+  [[nodiscard]] bool has_bf16() const { return tf32_tflops || is_tpu() || is_amd(); }
 };
 
 // For base/json.h.
@@ -25,11 +29,13 @@ template <class D>
   requires std::same_as<std::remove_const_t<D>, Device>
 void fields(D& device, auto field) {
   field("id", device.id);
+  field("architecture", device.architecture);
   field("fp32_tflops", device.fp32_tflops);
   field("tf32_tflops", device.tf32_tflops);
   field("half_tflops", device.half_tflops);
   field("memory_gb", device.memory_gb);
   field("bandwidth_gb_per_second", device.bandwidth_gb_per_second);
+  field("watts", device.watts);
 }
 
 const std::vector<Device>& catalog();
@@ -37,10 +43,15 @@ const std::vector<Device>& catalog();
 // Takes an id or a usual spelling: "A100", "RTX 3090", "Tesla T4", "tpu-v2-8". Where a name covers several
 // variants, it means the one that clouds rent most: SXM, with the least memory. Null if unknown.
 const Device* find(std::string_view name);
+// Every variant that the name may mean.
+std::vector<const Device*> find_all(std::string_view name);
 // As `find`, but throws BadInput with a suggestion.
 const Device& require(std::string_view name);
 // The first device that a description names, such as "1 K80 / 61 GB / 4 CPU". Null if none.
 const Device* find_within(std::string_view text);
+
+// Whether a label names a processor, or an instance type that has nothing else: "Core i5-4460", "c5.xlarge".
+bool names_a_cpu(std::string_view label);
 
 struct Machine {
   std::string device;

@@ -19,16 +19,23 @@ TEST(Catalog, KnowsTheSpellingsThatPeopleType) {
                                                                    {"rtx3090", "rtx-3090"},
                                                                    {"4090", "rtx-4090"},
                                                                    {"GeForce GTX 1060 6GB", "gtx-1060"},
-                                                                   {"tpu-v2-8", "tpu-v2"},
+                                                                   {"NVIDIA GeForce RTX 4060 Laptop GPU", "rtx-4060-laptop"},
+{"NVIDIA RTX PRO 6000 Blackwell Server Edition", "rtx-pro-6000"},
+{"V100", "v100-16gb-sxm"},{"tpu-v2-8", "tpu-v2"},
                                                                    {"TPU v5e", "tpu-v5e"}};
   for (const auto& [typed, id] : spellings) EXPECT_EQ(require(typed).id, id);
   for (const Device& device : catalog()) EXPECT_EQ(find(device.id), &device);
 }
 
 TEST(Catalog, NeverTakesADifferentModelForTheOneAsked) {
-  for (const char* typed : {"", "RTX", "RTX 2080", "RTX 3090 Ti", "A100 20GB", "titan"})
+  for (const char* typed : {"", "RTX", "RTX 2050", "RTX 4090 Ti", "A100 20GB", "titan"})
     EXPECT_EQ(find(typed), nullptr) << typed;
   EXPECT_TRUE(fails_with<BadInput>("did you mean rtx-3090?", [] { require("rxt-3090"); }));
+}
+
+TEST(Catalog, TellsAProcessorFromAnAccelerator) {
+  for (const char* label : {"cpu", "Core i5-4460", "AMD Ryzen 7 5800H", "c5.2xlarge", "n2-standard-8"}) EXPECT_TRUE(names_a_cpu(label)) << label;
+  for (const char* label : {"t4", "g5.xlarge", "my laptop", "i7 with RTX 3060", "Apple M2"}) EXPECT_FALSE(names_a_cpu(label)) << label;
 }
 
 GroupLimits limits_with(const std::vector<std::pair<std::string, std::string>>& files) {

@@ -1,5 +1,7 @@
 // Names that say how many devices there are, as well as which.
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -61,6 +63,11 @@ std::optional<Machine> several(std::string_view name) {
 }
 
 }  // namespace
+
+bool names_a_cpu(std::string_view label) {
+  static const RE2 pattern(R"((?i)\b(cpus?|xeon|epyc|ryzen|threadripper|i[3579]|core ultra)\b|^[cmrt]\d\w*\.\w+$|^[cemnt]\d\w?-(standard|high))");
+  return RE2::PartialMatch(label, pattern) && find_within(label) == nullptr;
+}
 
 std::optional<Machine> find_machine(std::string_view name) {
   for (const Retired& retired : kRetired) {

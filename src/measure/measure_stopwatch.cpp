@@ -16,7 +16,7 @@ record::RunRecord measure_stopwatch(double seconds, std::optional<double> startu
   }
   record::RunRecord run = begin_record(fmt::format("--took {}", format_seconds(seconds)),
                                        options.instance.value_or(options.device.value_or("stopwatch")), options);
-  run.timed_by = "a stopwatch";
+  run.timed_by = record::kStopwatch;
   run.step_unit = size.epochs ? "epoch" : size.examples && !options.batch_per_device ? "example" : "step";
   apply_sizes(options, run);
   const double steps = record::steps_in(size, run);

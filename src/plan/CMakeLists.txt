@@ -1,5 +1,10 @@
 trainfare_module(plan
-  SOURCES offers.cpp plan_json.cpp planner.cpp roofline.cpp
+  SOURCES caveat.cpp choice.cpp filter.cpp fitted_tables.cpp interruptions.cpp itinerary.cpp offer.cpp
+          plan_export.cpp planner.cpp predictor.cpp roofline.cpp speed_model.cpp
+          prices/catalogue.cpp prices/custom_offers.cpp prices/price_list.cpp prices/regions.cpp
   USES devices record
+  LIBRARIES Eigen3::Eigen re2::re2
   TESTS plan_test.cpp)
-trainfare_embed(plan offer_table offers.json)
+trainfare_embed(plan price_table tables/prices.json)
+trainfare_embed(plan speed_table tables/speeds.json)
+trainfare_embed(plan spot_table tables/spot.json)

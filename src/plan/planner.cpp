@@ -1,176 +1,246 @@
 #include "plan/planner.h"
 
-#include <algorithm>
+#include <fmt/ranges.h>
+
+#include <set>
 
 #include "base/error.h"
-#include "base/text.h"
+#include "base/units.h"
+#include "plan/choice.h"
+#include "plan/filter.h"
 
 namespace trainfare::plan {
 namespace {
 
+using devices::Device;
 using record::RunRecord;
 
-// For a run with no --price, which is taken to be on the user's own machine.
-constexpr double kOwnMachineKilowatts = 0.1;
-constexpr double kDollarsPerKilowattHour = 0.2;
+constexpr double kHostWatts = 100;
+constexpr double kMostYears = 100;
+constexpr double kGibibyte = 1 << 30U;  // What a device's "GB" is.
+constexpr std::size_t kMostCustomShortlisted = 8;
 
-double steps_of(const JobSize& size, const RunRecord& run, std::vector<std::string>& notes) {
-  if (size.steps) return static_cast<double>(*size.steps);
-  if (!size.examples && !size.epochs) {
-    if (!run.total_steps)
-      notes.emplace_back("The job's length is unknown, so figures are per 1,000 steps; give --steps.");
-    return static_cast<double>(run.total_steps.value_or(1000));
-  }
-  if (!run.examples_per_step)
-    throw BadInput("the batch size of {} is unknown, so give the job's size with --steps", run.name);
-  const auto batch = static_cast<double>(*run.examples_per_step);
-  if (size.examples) return static_cast<double>(*size.examples) / batch;
-  const auto dataset_size = size.dataset_size ? size.dataset_size : run.dataset_size;
-  if (!dataset_size) throw BadInput("--epochs needs --dataset-size, which {} does not record", run.name);
-  return size.epochs.value_or(0) * static_cast<double>(*dataset_size) / batch;
-}
-
-void check_comparable(const RunRecord& run, const RunRecord& first) {
-  if (!run.seconds_per_step) throw BadInput("{} has no step time yet; let it run for a few steps", run.name);
-  if (run.step_unit != first.step_unit) {
-    throw BadInput("{} counts in units of '{}' and {} in '{}'; plan them apart", first.name, first.step_unit,
-                   run.name, run.step_unit);
-  }
-  if (run.job && first.job && run.job->workload != first.job->workload) {
-    throw BadInput("{} is {} and {} is {}; a plan is for one job", first.name, first.job->workload, run.name,
-                   run.job->workload);
-  }
-}
-
-StepTime scaled(const StepTime& time, double factor, double offset = 0) {
-  return {(time.seconds * factor) + offset, (time.low * factor) + offset, (time.high * factor) + offset};
+devices::Machine machine_named(const std::string& name) {
+  const std::optional<devices::Machine> machine = find_any_machine(name);
+  return machine ? *machine : devices::Machine{devices::require(name).id};
 }
 
 class Planner {
  public:
-  Planner(const std::vector<RunRecord>& runs, double steps) : runs_(&runs), steps_(steps) {}
-
-  [[nodiscard]] Option measured(const RunRecord& run) const {
-    const double seconds = run.seconds_per_step.value_or(0);
-    const StepTime step{seconds, run.seconds_per_step_low.value_or(seconds),
-                        run.seconds_per_step_high.value_or(seconds)};
-    return timed({.device = run.device.value_or("unknown"), .device_count = run.device_count, .is_measured = true}, step, run);
+  Planner(const Request& request, const std::vector<PriceList>& prices)
+      : request_(&request), prices_(&prices), work_(record::equal_work(request.runs, request.size)),
+        predictor_(request.runs, work_, built_in_speed_model()), filter_(request.only), needed_bytes_(request.memory_bytes) {
+    for (const RunRecord& run : request.runs) {
+      const Device* device = devices::find(run.device.value_or(""));
+      if (device != nullptr) least_known_to_fit_gb_ = std::min(least_known_to_fit_gb_.value_or(device->memory_gb), device->memory_gb);
+    }
+    // Frameworks keep what they once took, so the run that took least is nearest to the need.
+    for (const RunRecord& run : request.memory_bytes ? std::span<const RunRecord>() : request.runs) {
+      const auto bytes = static_cast<double>(run.peak_device_memory_bytes.value_or(0));
+      if (bytes > 0) needed_bytes_ = std::min(needed_bytes_.value_or(bytes), bytes);
+    }
   }
+  Planner(const Planner&) = delete;
+  Planner& operator=(const Planner&) = delete;
 
-  // Nothing if no run was on this device and none has operations to predict from.
-  [[nodiscard]] std::optional<Option> on(const devices::Device& device) const {
-    for (const RunRecord& run : *runs_) {
-      if (run.device == device.id && run.device_count == 1) return measured(run);
+  Plan make() {
+    const RunRecord& first = request_->runs.front();
+    plan_ = {.name = first.job ? first.job->workload : first.name, .work = record::work_text(work_.steps, first), .step_unit = first.step_unit,
+             .steps = work_.steps, .examples_per_step = first.examples_per_step, .precision = predictor_.lead().precision, .wishes = request_->wishes};
+    add_runs();
+    add_offers();
+    if (request_->own_machine) add_own_machine(machine_named(*request_->own_machine));
+    for (const std::string& name : request_->devices) add_named(machine_named(name).device);
+    if (plan_.options.empty()) {
+      throw BadInput("nothing is left to plan with: {}", predictor_.obstacle().empty() ? "no offer passes --only, the region and the job's memory" : predictor_.obstacle());
     }
-    for (const RunRecord& run : *runs_) {
-      if (run.operations.empty()) continue;
-      const StepTime step = predict_step(run.operations, run.precision.value_or("fp32"), device);
-      // A faster device does not prepare input any sooner.
-      const double floor = run.input_seconds_per_step.value_or(0);
-      return timed({.device = device.id},
-                   {std::max(step.seconds, floor), std::max(step.low, floor), std::max(step.high, floor)},
-                   run);
+    if (std::ranges::min(plan_.options, {}, &Option::seconds).seconds() > kMostYears * 365 * 86400) {
+      throw BadInput("{} would take more than {} years on any machine; check the job's size", plan_.work, kMostYears);
     }
-    return std::nullopt;
+    choose(plan_, filter_.asks_for_tpus());
+    add_notes();
+    return std::move(plan_);
   }
 
  private:
-  // `step` is a step of `run`, whose batch may differ from the first run's.
-  [[nodiscard]] Option timed(Option option, const StepTime& step, const RunRecord& run) const {
-    const std::optional<std::int64_t>& batch = runs_->front().examples_per_step;
-    const double own_steps_per_step =
-        batch && run.examples_per_step
-            ? static_cast<double>(*batch) / static_cast<double>(*run.examples_per_step)
-            : 1;
-    option.step = scaled(step, own_steps_per_step);
+  [[nodiscard]] Offer own_offer(const std::string& name, const std::string& device_id, std::int64_t count) const {
+    const Device* device = devices::find(device_id);
+    const double watts = kHostWatts + (device != nullptr ? device->watts.value_or(200) * static_cast<double>(count) : 0);
+    return {std::string(kLocalProvider), name, std::nullopt, std::string(market::kOwn), device_id, count, watts / 1000 * request_->dollars_per_kilowatt_hour};
+  }
+
+  // At the price that was given, else as the user's own machine. Nobody owns an instance type or a TPU.
+  [[nodiscard]] Offer offer_of(const RunRecord& run) const {
+    Offer offer = own_offer(run.name, run.device.value_or("unknown"), run.device_count);
+    if (run.price_per_hour || run.instance || offer.device.starts_with("tpu")) {
+      offer.market = market::kOnDemand;
+      offer.price_per_hour = run.price_per_hour;
+    }
+    return offer;
+  }
+
+  void check_memory(Option& option) const {
+    const Device* device = devices::find(option.offer.device);
+    if (device == nullptr || (least_known_to_fit_gb_ && device->memory_gb >= *least_known_to_fit_gb_ && (!request_->memory_bytes || option.prediction.is_measured))) return;
+    if (needed_bytes_ > device->memory_gb * kGibibyte) option.caveats.push_back(Caveat::too_little_memory);
+    if (!needed_bytes_ && least_known_to_fit_gb_) option.caveats.push_back(Caveat::less_memory);
+  }
+
+  void add_cost(Option& option) const {
+    const std::optional<double> price = option.offer.price_per_hour;
+    if (!price) return;
+    const Range& billed = option.itinerary.billed_seconds;
+    const Range list = billed.times(*price / 3600);
+    option.workings.push_back({"cost", fmt::format("{} x {} an hour = {}", format_seconds(billed.middle), format_dollars(*price), format_dollars(list.middle))});
+    const auto credit = request_->credit_dollars.find(option.offer.provider.value_or(""));
+    const double dollars = credit != request_->credit_dollars.end() ? credit->second : 0;
+    option.credit_dollars = std::min(dollars, list.middle);
+    option.dollars = {list.middle - option.credit_dollars, std::max(0.0, list.low - dollars), std::max(0.0, list.high - dollars)};
+    if (dollars > 0) option.workings.push_back({"credit", "- " + format_dollars(option.credit_dollars)});
+  }
+
+  [[nodiscard]] std::optional<Option> option_of(const Offer& offer, const std::optional<Prediction>& prediction) const {
+    if (!prediction) return std::nullopt;
+    const RunRecord& basis = *prediction->basis;
     // Pauses keep their share: most are evaluation, which speeds up as the step does.
-    const double with_pauses =
-        1 + (run.pause_seconds_per_step.value_or(0) / run.seconds_per_step.value_or(1));
-    option.total = scaled(option.step, steps_ * with_pauses, run.startup_seconds.value_or(0));
+    const double pause_share = basis.pause_seconds_per_step.value_or(0) / basis.seconds_per_step.value_or(1);
+    const Stretch stretch{prediction->step_seconds.times(work_.steps * (1 + pause_share)), basis.startup_seconds.value_or(0), request_->save_seconds, work_.is_a_guess};
+    const std::vector<SpotMarket>& markets = built_in_spot_markets();
+    const auto itinerary = itinerary_of(stretch, offer, markets.at(std::llround(request_->capacity_rank * static_cast<double>(markets.size() - 1))));
+    if (!itinerary) throw BadInput("the max_hours of {} leave no time to train after start-up and saving", offer.instance.value_or(""));
+
+    Option option{.offer = offer, .prediction = *prediction, .itinerary = *itinerary, .caveats = prediction->caveats, .workings = prediction->workings};
+    option.prediction.basis = nullptr;
+    option.caveats.insert(option.caveats.end(), offer.caveats.begin(), offer.caveats.end());
+    if (offer.market == market::kSpot) option.caveats.push_back(Caveat::spot);
+    check_memory(option);
+    std::ranges::sort(option.caveats);
+    option.workings.push_back({"the work", fmt::format("{} x {} = {}", plan_.work, format_seconds(prediction->step_seconds.middle), format_seconds(work_.steps * prediction->step_seconds.middle))});
+    if (pause_share > 5e-4) option.workings.push_back({"pauses", fmt::format("+ {:.1f}%, as measured", 100 * pause_share)});
+    option.workings.insert(option.workings.end(), itinerary->workings.begin(), itinerary->workings.end());
+    add_cost(option);
     return option;
   }
 
-  const std::vector<RunRecord>* runs_;
-  double steps_;
+  void add_runs() {
+    for (std::size_t i = 0; i < request_->runs.size(); ++i) {
+      std::optional<Option> option = option_of(offer_of(request_->runs[i]), predictor_.of_run(i));
+      if (option && filter_.passes(option->offer)) plan_.options.emplace_back(*option).is_shortlisted = true;
+    }
+  }
+
+  void add_offers() {
+    std::vector<Offer> offers = rentals(*prices_, request_->custom_offers, request_->region, request_->setup_seconds);
+    std::ranges::move(free_notebooks(request_->setup_seconds), std::back_inserter(offers));
+    std::map<std::pair<std::string, std::int64_t>, std::optional<Prediction>> predictions;
+    std::set<std::string> too_small;
+    for (const Offer& offer : offers) {
+      if (!filter_.passes(offer)) continue;
+      const bool is_custom = offer.provider == kCustomProvider;
+      const auto [known, is_new] = predictions.try_emplace({offer.device, offer.device_count});
+      if (is_new) known->second = predictor_.on(offer.device, offer.device_count);
+      std::optional<Option> option = option_of(offer, known->second);
+      if (!option && is_custom) unpredicted_.insert(offer.device);
+      // An agent and its emulator take turns, on one device.
+      if (!option || (plan_.step_unit == "env-step" && option->has(Caveat::several_devices) && !is_custom)) continue;
+      if (option->has(Caveat::too_little_memory)) {
+        too_small.insert(offer.device);
+        continue;
+      }
+      option->is_shortlisted = offer.market == market::kFree || (is_custom && request_->custom_offers.size() <= kMostCustomShortlisted);
+      plan_.options.push_back(std::move(*option));
+    }
+    plan_.left_out_for_memory.assign(too_small.begin(), too_small.end());
+  }
+
+  void add_wanted(const Offer& offer) {
+    const std::optional<Option> option = option_of(offer, predictor_.on(offer.device, offer.device_count));
+    if (!option) {
+      throw BadInput("cannot predict {}: {}", offer.device, predictor_.obstacle().empty() ? "only a run on a CPU gives its time" : predictor_.obstacle());
+    }
+    plan_.options.emplace_back(*option).is_shortlisted = true;
+  }
+
+  void add_own_machine(const devices::Machine& machine) { add_wanted(own_offer("your machine", machine.device, machine.count.value_or(1))); }
+
+  // Its cheapest row on demand, or else any, or else one with no price.
+  void add_named(const std::string& device) {
+    Option* best = nullptr;
+    const auto rank = [](const Option& option) { return std::tuple(option.offer.market != market::kOnDemand, option.cost()); };
+    for (Option& option : plan_.options) {
+      if (option.offer.device == device && option.offer.device_count == 1 && (best == nullptr || rank(option) < rank(*best))) best = &option;
+    }
+    if (best == nullptr) return add_wanted({.device = device});
+    best->is_shortlisted = true;
+  }
+
+  void note_break_even(double purchase_dollars) {
+    const Option* own = nullptr;
+    const Option* rental = nullptr;
+    for (const Option& option : plan_.options) {
+      if (option.offer.market == market::kOwn && (own == nullptr || request_->own_machine)) own = &option;
+      if (option.is_rental() && option.offer.market == market::kOnDemand && !option.has(Caveat::not_portable) &&
+          (rental == nullptr || option.cost() + option.credit_dollars < rental->cost() + rental->credit_dollars)) {
+        rental = &option;
+      }
+    }
+    if (own == nullptr) throw BadInput("--purchase-price needs a machine of your own; name it with --own DEVICE");
+    if (rental == nullptr) throw BadInput("--purchase-price needs a machine on demand to compare with, and none is left");
+    const double saving_per_hour = (rental->cost() + rental->credit_dollars - own->cost()) / (own->seconds() / 3600);
+    if (saving_per_hour > 0) plan_.break_even_hours = purchase_dollars / saving_per_hour;
+    plan_.notes.push_back(saving_per_hour > 0 ? fmt::format("Buying row {} for {} breaks even with renting row {} after about {} hours of such jobs.", own->row, format_dollars(purchase_dollars), rental->row, format_figure(purchase_dollars / saving_per_hour))
+                                              : fmt::format("Buying row {} never breaks even: its electricity costs more than renting row {}.", own->row, rental->row));
+  }
+
+  void note_prices() {
+    std::set<std::string> dates;
+    for (const Option& option : plan_.options) {
+      if (option.offer.price_date) dates.insert(*option.offer.price_date);
+    }
+    std::string text;
+    if (!dates.empty()) {
+      const int age_days = days_since(*dates.begin());
+      text = fmt::format("Prices are of {}{}, {} days old{}, for {}, without storage and egress. ", *dates.begin(), dates.size() > 1 ? " or later" : "", age_days,
+                         age_days > 30 ? " (`trainfare prices update`)" : "", request_->region.value_or("the cheapest region"));
+    }
+    if (std::ranges::any_of(plan_.options, [](const Option& option) { return option.offer.market == market::kOwn; })) {
+      text += fmt::format("Your own machine costs electricity at ${:g} a kWh. ", request_->dollars_per_kilowatt_hour);
+    }
+    if (!text.empty()) plan_.notes.push_back(text.substr(0, text.size() - 1));
+  }
+
+  void add_notes() {
+    std::vector<std::string>& notes = plan_.notes;
+    notes = work_.notes;
+    if (request_->purchase_dollars) note_break_even(*request_->purchase_dollars);
+    notes.insert(notes.end(), predictor_.notes().begin(), predictor_.notes().end());
+    if (const std::string& obstacle = predictor_.obstacle(); !obstacle.empty()) {
+      notes.push_back(fmt::format("No other device can be predicted: {}{}", obstacle, obstacle.ends_with('?') ? "" : "."));
+    } else if (!unpredicted_.empty()) {
+      notes.push_back(fmt::format("Offers of {} are left out: only a run on one gives its time.", fmt::join(unpredicted_, ", ")));
+    }
+    if (!plan_.left_out_for_memory.empty()) {
+      notes.push_back(fmt::format("The job's {} GB do not fit {}.", format_figure(needed_bytes_.value_or(0) / kGibibyte), fmt::join(plan_.left_out_for_memory, ", ")));
+    }
+    if (std::ranges::any_of(plan_.options, [](const Option& option) { return option.has(Caveat::not_portable); }) && !filter_.asks_for_tpus()) {
+      notes.emplace_back("A PyTorch or Keras job is not portable to a TPU as it stands (--only tpu).");
+    }
+    note_prices();
+  }
+
+  const Request* request_;
+  const std::vector<PriceList>* prices_;
+  record::EqualWork work_;
+  Predictor predictor_;
+  Filter filter_;
+  std::optional<double> needed_bytes_;
+  std::optional<double> least_known_to_fit_gb_;
+  std::set<std::string> unpredicted_;
+  Plan plan_;
 };
-
-// An instance's name stands for its device.
-const devices::Device& device_named(const std::string& name, const std::vector<Offer>& offers) {
-  for (const Offer& offer : offers) {
-    if (letters_and_digits(offer.instance) == letters_and_digits(name)) return devices::require(offer.device);
-  }
-  return devices::require(name);
-}
-
-void add_notes(Plan& plan, const std::vector<RunRecord>& runs) {
-  if (std::ranges::all_of(plan.options, &Option::is_measured)) {
-    plan.notes.emplace_back("No run lists its operations, so no other device can be predicted.");
-  } else {
-    plan.notes.emplace_back(
-        "Predictions come from each operation's arithmetic, memory traffic and launch, at assumed "
-        "efficiencies: "
-        "a range runs from a fused program to an eager framework, and a TPU's is wider still.");
-  }
-  std::vector<std::string> dates;
-  for (const Option& option : plan.options) {
-    if (option.price_date) dates.push_back(*option.price_date);
-  }
-  if (!dates.empty()) {
-    plan.notes.push_back(
-        fmt::format("Prices are US on-demand list prices of {} to {}. Set-up time, billing minimums, storage "
-                    "and egress are left out.",
-                    std::ranges::min(dates), std::ranges::max(dates)));
-  }
-  if (std::ranges::any_of(runs, [](const RunRecord& run) { return !run.price_per_hour; })) {
-    plan.notes.push_back(
-        fmt::format("A run with no --price is costed as electricity: {:g} W at ${:.2f} a kWh.",
-                    kOwnMachineKilowatts * 1000, kDollarsPerKilowattHour));
-  }
-}
 
 }  // namespace
 
-Plan make_plan(const Request& request, const std::vector<Offer>& offers) {
-  const RunRecord& first = request.runs.at(0);
-  for (const RunRecord& run : request.runs) check_comparable(run, first);
-  Plan plan{.name = first.job ? first.job->workload : first.name,
-            .examples_per_step = first.examples_per_step,
-            .precision = first.precision};
-  plan.steps = steps_of(request.size, first, plan.notes);
-  const Planner planner(request.runs, plan.steps);
-
-  for (const RunRecord& run : request.runs) {
-    Option& option = plan.options.emplace_back(planner.measured(run));
-    option.provider = "local";
-    option.instance = run.name;
-    option.price_per_hour = run.price_per_hour.value_or(kOwnMachineKilowatts * kDollarsPerKilowattHour);
-  }
-  for (const Offer& offer : offers) {
-    auto option = planner.on(devices::require(offer.device));
-    if (!option) continue;
-    option->provider = offer.provider;
-    option->instance = offer.instance;
-    option->region = offer.region;
-    option->market = "on-demand";
-    option->price_per_hour = offer.price_per_hour;
-    option->price_date = offer.price_date;
-    plan.options.push_back(std::move(*option));
-  }
-  std::ranges::stable_sort(plan.options.begin() + std::ssize(request.runs), plan.options.end(), {},
-                           [](const Option& option) { return option.cost_of(option.total.seconds); });
-
-  for (const std::string& name : request.devices) {
-    const devices::Device& device = device_named(name, offers);
-    const auto is_its_row = [&](const Option& option) {
-      return option.device == device.id && option.device_count == 1;
-    };
-    if (std::ranges::any_of(plan.options, is_its_row)) continue;
-    const auto option = planner.on(device);
-    if (!option) throw BadInput("cannot predict {}: no run lists its operations", device.id);
-    plan.options.push_back(*option);
-  }
-  add_notes(plan, request.runs);
-  return plan;
-}
+Plan make_plan(const Request& request, const std::vector<PriceList>& prices) { return Planner(request, prices).make(); }
 
 }  // namespace trainfare::plan

@@ -1,59 +1,93 @@
 #pragma once
 
+#include <algorithm>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "plan/offers.h"
-#include "plan/roofline.h"
-#include "record/run_record.h"
+#include "plan/itinerary.h"
 
 namespace trainfare::plan {
 
-// At most one of the first three. With none, the job is the first run's.
-struct JobSize {
-  std::optional<std::int64_t> steps;
-  std::optional<std::int64_t> examples;
-  std::optional<double> epochs;
-  std::optional<std::int64_t> dataset_size;
+// What decides among the options.
+struct Wishes {
+  std::optional<double> deadline_seconds;
+  std::optional<double> budget_dollars;
+  std::optional<double> dollars_per_hour_waited;
+
+  [[nodiscard]] bool are_given() const { return deadline_seconds || budget_dollars || dollars_per_hour_waited; }
 };
 
 struct Request {
   std::vector<record::RunRecord> runs;  // Of one job. Steps are those of the first.
-  JobSize size;
+  record::JobSize size;
   std::vector<std::string> devices;  // Each gets a row, even if nobody rents it.
+  std::vector<Offer> custom_offers;
+  std::optional<std::string> region;
+  std::vector<std::string> only;  // Providers, markets and devices.
+  std::map<std::string, double> credit_dollars;  // By provider.
+  Wishes wishes;
+
+  std::optional<std::string> own_machine;
+  std::optional<double> purchase_dollars;
+  std::optional<double> memory_bytes;  // That the job needs on each device.
+
+  // Assumptions. docs/planning.md gives their reasons.
+  double dollars_per_kilowatt_hour = 0.2;
+  double setup_seconds = 180;
+  double save_seconds = 20;
+  double capacity_rank = 0.5;  // Among the spot markets on record, from the scarcest to the most plentiful.
 };
 
-// One place to run the job. A run's own machine has the provider "local", and the run's name as its instance.
 struct Option {
-  std::optional<std::string> provider;
-  std::optional<std::string> instance;
-  std::optional<std::string> region;
-  std::optional<std::string> market;
-  std::string device;
-  std::int64_t device_count = 1;
-  bool is_measured = false;
-  StepTime step;
-  StepTime total;  // Start-up and pauses included.
-  std::optional<double> price_per_hour;
-  std::optional<std::string> price_date;
+  Offer offer;
+  Prediction prediction;  // Its `basis` lasts only while the plan is made.
+  Itinerary itinerary;
+  std::optional<Range> dollars;  // After credit.
+  double credit_dollars = 0;
+  std::vector<Caveat> caveats;
+  std::vector<Working> workings;
 
-  [[nodiscard]] std::optional<double> cost_of(double seconds) const {
-    return price_per_hour ? std::optional(*price_per_hour * seconds / 3600) : std::nullopt;
-  }
+  std::int64_t row = 0;
+  bool is_shortlisted = false;
+  bool meets_wishes = true;
+
+  [[nodiscard]] bool has(Caveat caveat) const { return std::ranges::find(caveats, caveat) != caveats.end(); }
+  [[nodiscard]] bool is_local() const { return offer.provider == kLocalProvider; }
+  [[nodiscard]] bool is_rental() const { return dollars && !is_local() && offer.market != market::kFree; }
+  [[nodiscard]] double seconds() const { return itinerary.seconds.middle; }
+  [[nodiscard]] double cost() const { return dollars ? dollars->middle : 0; }
 };
 
 struct Plan {
   std::string name;
+  std::string work;  // "20,000 steps of 50"
+  std::string step_unit;
   double steps = 0;
   std::optional<std::int64_t> examples_per_step;
   std::optional<std::string> precision;
-  std::vector<Option> options;  // The runs, then the offers from the cheapest, then devices with no price.
+  Wishes wishes;
+
+  std::vector<Option> options;  // By row: the shortlist, then the rest from the cheapest.
+  // Rows.
+  std::optional<std::int64_t> cheapest;  // To rent.
+  std::optional<std::int64_t> fastest;
+  std::optional<std::int64_t> choice;        // By the wishes, if there are any.
+  std::optional<std::int64_t> nearest_miss;  // If nothing meets them.
+
+  std::optional<double> break_even_hours;
+  std::vector<std::string> left_out_for_memory;
   std::vector<std::string> notes;
+
+  [[nodiscard]] const Option& at(std::int64_t row) const { return options.at(static_cast<std::size_t>(row - 1)); }
 };
 
-Plan make_plan(const Request& request, const std::vector<Offer>& offers);
+// Throws BadInput.
+Plan make_plan(const Request& request, const std::vector<PriceList>& prices);
 
-std::string to_json(const Plan& plan);
+// With `explained_row`, that row has its workings.
+std::string to_json(const Plan& plan, std::optional<std::int64_t> explained_row = std::nullopt);
+std::string to_csv(const Plan& plan);
 
 }  // namespace trainfare::plan

@@ -5,7 +5,7 @@
 namespace trainfare::plan {
 namespace {
 
-// Assumed, not fitted. docs/planning.md sets them against published runs.
+// Assumed, not fitted. docs/prediction.md sets them against published runs.
 struct Software {
   double share_of_peak_arithmetic;
   double share_of_peak_bandwidth;
@@ -27,7 +27,7 @@ double peak_flops(const devices::Device& device, std::string_view precision) {
 
 }  // namespace
 
-StepTime predict_step(const std::vector<record::Operation>& operations, std::string_view precision,
+Range predict_step(const std::vector<record::Operation>& operations, std::string_view precision,
                       const devices::Device& device) {
   const auto seconds_with = [&](const Software& software) {
     const double flops_per_second = peak_flops(device, precision) * software.share_of_peak_arithmetic;

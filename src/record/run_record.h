@@ -21,6 +21,8 @@ inline constexpr std::string_view kFinished = "finished";
 inline constexpr std::string_view kStopped = "stopped";  // By `measure`, which had seen enough.
 }  // namespace status
 
+inline constexpr std::string_view kStopwatch = "a stopwatch";  // A value of `timed_by`.
+
 inline constexpr std::string_view kTop1 = "top1";
 inline constexpr std::string_view kTop5 = "top5";
 

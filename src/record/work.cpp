@@ -9,11 +9,6 @@
 namespace trainfare::record {
 namespace {
 
-// Three frameworks' words for one update.
-bool counts_updates(const RunRecord& run) {
-  return run.step_unit == "step" || run.step_unit == "batch" || run.step_unit == "iteration";
-}
-
 std::optional<double> examples_in_a_step(const RunRecord& run, const JobSize& size) {
   const auto examples = run.step_unit == "epoch" && size.dataset_size ? size.dataset_size : run.examples_per_step;
   return examples ? std::optional(static_cast<double>(*examples)) : std::nullopt;
@@ -58,6 +53,10 @@ double own_steps_per_step(const RunRecord& run, const RunRecord& first, const Jo
 }
 
 }  // namespace
+
+bool counts_updates(const RunRecord& run) {
+  return run.step_unit == "step" || run.step_unit == "batch" || run.step_unit == "iteration";
+}
 
 double steps_in(const JobSize& size, const RunRecord& run) {
   if (size.steps) return static_cast<double>(*size.steps);

@@ -6,6 +6,9 @@
 
 namespace trainfare::report {
 
-std::string plan_text(const plan::Plan& plan);
+// The shortlist or every row, and then the answer and what it assumes.
+std::string plan_text(const plan::Plan& plan, bool shows_all);
+// The arithmetic behind one row.
+std::string explanation_text(const plan::Option& option);
 
 }  // namespace trainfare::report

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace trainfare::plan {
+
+// What a row assumes, or why its range is wide.
+enum class Caveat : std::uint8_t {
+  too_little_memory,
+  not_portable,
+  thin_tpu_evidence,
+  needs_rocm,
+  lacks_bf16,
+  less_memory,
+  several_devices,
+  spot,
+  marketplace,
+  colab,
+  kaggle,
+};
+
+struct CaveatText {
+  std::string_view id;
+  std::string_view sentence;
+};
+CaveatText text_of(Caveat caveat);
+
+}  // namespace trainfare::plan

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "plan/offer.h"
+
+namespace trainfare::plan {
+
+// An offer passes if it has one of the providers named, one of the markets and one of the devices. A kind of which
+// none is named does not count.
+class Filter {
+ public:
+  // Each of `words` may be a list with commas. Throws BadInput, with a suggestion, at one that names nothing.
+  explicit Filter(const std::vector<std::string>& words);
+
+  [[nodiscard]] bool passes(const Offer& offer) const;
+  [[nodiscard]] bool asks_for_tpus() const;
+
+ private:
+  void add(const std::string& word);
+
+  std::set<std::string> providers_;
+  std::set<std::string> markets_;
+  std::set<std::string> devices_;
+};
+
+// "gcp" for "GCP" or "Google". Nothing if it is no provider.
+std::optional<std::string> provider_named(std::string_view word);
+
+}  // namespace trainfare::plan

@@ -1,0 +1,100 @@
+// A plan as JSON and as CSV, with the same fields for each option.
+
+#include <fmt/ranges.h>
+
+#include "base/cells.h"
+#include "base/json.h"
+#include "plan/planner.h"
+
+namespace trainfare::plan {
+
+void fields(const Working& working, auto field) {
+  field("label", working.label);
+  field("text", working.text);
+}
+
+void fields(const Option& option, auto field) {
+  const Offer& offer = option.offer;
+  const Itinerary& itinerary = option.itinerary;
+  const auto dollars = [&](double Range::* end) { return option.dollars ? std::optional(*option.dollars.*end) : std::nullopt; };
+  const auto spot = [&](double SpotOutlook::* figure) { return itinerary.spot ? std::optional(*itinerary.spot.*figure) : std::nullopt; };
+  std::vector<std::string> caveats;
+  for (const Caveat caveat : option.caveats) caveats.emplace_back(text_of(caveat).id);
+  field("row", option.row);
+  field("provider", offer.provider);
+  field("instance", offer.instance);
+  field("region", offer.region);
+  field("market", offer.market);
+  field("device", offer.device);
+  field("device_count", offer.device_count);
+  field("source", std::string(option.prediction.is_measured ? "measured" : "predicted"));
+  field("seconds_per_step", option.prediction.step_seconds.middle);
+  field("seconds_per_step_low", option.prediction.step_seconds.low);
+  field("seconds_per_step_high", option.prediction.step_seconds.high);
+  field("seconds", itinerary.seconds.middle);
+  field("seconds_low", itinerary.seconds.low);
+  field("seconds_high", itinerary.seconds.high);
+  field("cost", dollars(&Range::middle));
+  field("cost_low", dollars(&Range::low));
+  field("cost_high", dollars(&Range::high));
+  field("credit", option.credit_dollars);
+  field("billed_seconds", itinerary.billed_seconds.middle);
+  field("price_per_hour", offer.price_per_hour);
+  field("price_date", offer.price_date);
+  field("sittings", itinerary.sittings);
+  field("interruptions", spot(&SpotOutlook::interruptions));
+  field("checkpoint_every_seconds", spot(&SpotOutlook::checkpoint_seconds));
+  field("shortlisted", option.is_shortlisted);
+  field("fits", option.meets_wishes);
+  field("caveats", caveats);
+}
+
+void fields(const Plan& plan, auto field) {
+  std::map<std::string, std::string> caveats;
+  for (const Option& option : plan.options) {
+    for (const Caveat caveat : option.caveats) caveats.emplace(text_of(caveat).id, text_of(caveat).sentence);
+  }
+  field("format", 1);
+  field("name", plan.name);
+  field("step_unit", plan.step_unit);
+  field("steps", plan.steps);
+  field("examples_per_step", plan.examples_per_step);
+  field("precision", plan.precision);
+  field("cheapest", plan.cheapest);
+  field("fastest", plan.fastest);
+  field("choice", plan.choice);
+  field("nearest_miss", plan.nearest_miss);
+  field("break_even_hours", plan.break_even_hours);
+  field("left_out_for_memory", plan.left_out_for_memory);
+  field("notes", plan.notes);
+  field("caveats", caveats);
+  field("options", plan.options);
+}
+
+std::string to_json(const Plan& plan, std::optional<std::int64_t> explained_row) {
+  nlohmann::ordered_json object = json::encode(plan);
+  if (explained_row) object["options"][*explained_row - 1]["workings"] = json::encode(plan.at(*explained_row).workings);
+  return json::to_text(object) + "\n";
+}
+
+std::string to_csv(const Plan& plan) {
+  const auto cell_of = [](const nlohmann::ordered_json& value) -> std::string {
+    if (value.is_array()) return fmt::format("{}", fmt::join(value.get<std::vector<std::string>>(), " "));
+    if (value.is_number_float()) return fmt::format("{:.8g}", value.get<double>());
+    return value.is_string() ? text_cell(value.get<std::string>()) : value.is_null() ? "" : value.dump();
+  };
+  std::string text;
+  for (const Option& option : plan.options) {
+    std::vector<std::string> names;
+    std::vector<std::string> cells;
+    fields(option, [&](const char* name, const auto& value) {
+      names.emplace_back(name);
+      cells.push_back(cell_of(json::encode(value)));
+    });
+    if (text.empty()) text = fmt::format("{}\n", fmt::join(names, ","));
+    text += fmt::format("{}\n", fmt::join(cells, ","));
+  }
+  return text;
+}
+
+}  // namespace trainfare::plan

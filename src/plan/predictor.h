@@ -1,0 +1,73 @@
+#pragma once
+
+// From the runs of one job to its step time on any number of any device.
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plan/caveat.h"
+#include "plan/speed_model.h"
+#include "record/work.h"
+
+namespace trainfare::plan {
+
+// One line of the arithmetic behind a row.
+struct Working {
+  std::string label;
+  std::string text;
+};
+
+// Every step time is for the work of one step of the first run.
+struct Prediction {
+  Range step_seconds;
+  bool is_measured = false;
+  const record::RunRecord* basis = nullptr;  // Whose start-up and pauses go with it.
+  std::vector<Caveat> caveats;
+  std::vector<Working> workings;
+};
+
+class Predictor {
+ public:
+  // The arguments must outlive it. Throws BadInput if the runs are of different jobs.
+  Predictor(const std::vector<record::RunRecord>& runs, const record::EqualWork& work, const SpeedModel& model);
+
+  [[nodiscard]] Prediction of_run(std::size_t index) const;
+  // Nothing if no run gives any hold on that device.
+  [[nodiscard]] std::optional<Prediction> on(const std::string& device, std::int64_t count) const;
+
+  // The run that predictions take their precision from.
+  [[nodiscard]] const record::RunRecord& lead() const { return (*runs_)[lead_]; }
+  // What holds for every prediction.
+  [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
+  // Why nothing can be predicted, or empty.
+  [[nodiscard]] const std::string& obstacle() const { return obstacle_; }
+
+ private:
+  enum class Method : std::uint8_t { none, accelerators, operations, processor };
+
+  [[nodiscard]] double seconds_of(std::size_t index) const;
+  [[nodiscard]] JobTraits traits_of_run(std::size_t index, const devices::Device& device, double seconds_per_step) const;
+  [[nodiscard]] std::optional<std::size_t> run_on(const std::string& device, std::int64_t count) const;
+  void hold_to_accelerators(const std::vector<std::size_t>& indices);
+  void hold_to_processor();
+  void note_fixed_time();
+  [[nodiscard]] Range on_one(const devices::Device& device, std::vector<Working>& workings) const;
+  [[nodiscard]] Range slowdown(const devices::Device& device, double count, double seconds_on_one) const;
+
+  const std::vector<record::RunRecord>* runs_;
+  const record::EqualWork* work_;
+  const SpeedModel* model_;
+  Method method_ = Method::none;
+  std::size_t lead_ = 0;
+  JobTraits traits_;
+  std::vector<Timed> measured_;  // On one device each, less the fixed time.
+  double fixed_seconds_ = 0;     // What a faster device does not shorten.
+  // What doubling the devices was measured to add to a step, as a share of it.
+  std::optional<double> measured_scaling_;
+  std::vector<std::string> notes_;
+  std::string obstacle_;
+};
+
+}  // namespace trainfare::plan

@@ -1,0 +1,20 @@
+#pragma once
+
+// Each of these reads published figures under `sources`, and prints how well its result fits them.
+
+#include <filesystem>
+#include <vector>
+
+#include "plan/interruptions.h"
+#include "plan/prices/price_list.h"
+#include "plan/speed_model.h"
+
+namespace trainfare::fit {
+
+inline constexpr std::size_t kMostSourceBytes = std::size_t{64} << 20U;
+
+plan::SpeedModel fit_speeds(const std::filesystem::path& sources);
+std::vector<plan::SpotMarket> fit_spot_markets(const std::filesystem::path& sources);
+std::vector<plan::PriceList> gather_prices(const std::filesystem::path& sources);
+
+}  // namespace trainfare::fit

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "fit_tables.h"
+
+namespace trainfare::fit {
+
+// One row of the published throughputs.
+struct Timing {
+  std::string device_id;
+  const devices::Device* device = nullptr;  // Null for a CPU.
+  double count = 1;
+  double log_seconds = 0;  // That one device spends on an example.
+  plan::JobTraits traits;  // As `plan` would see them, given this row by a stopwatch.
+};
+
+// One model, run by one source with one software and precision.
+struct Job {
+  std::string source;
+  std::string software;
+  std::string model;
+  bool is_half = false;
+  std::vector<Timing> timings;  // On one GPU each.
+  std::vector<Timing> others;   // On several GPUs, on TPUs and on CPUs.
+};
+
+// Leaves out the jobs and devices that `keeps` refuses.
+plan::SpeedModel fit_factors(const std::vector<Job>& jobs, const std::function<bool(const Job&, const Timing&)>& keeps);
+
+// Cross-validates, prints the errors, and sets the scales of `model`'s ranges.
+void calibrate(const std::vector<Job>& jobs, plan::SpeedModel& model);
+// Sets and checks `model`'s scaling over several GPUs.
+void fit_scaling(const std::vector<Job>& jobs, plan::SpeedModel& model);
+
+inline double rounded(double value) { return std::round(value * 1e3) / 1e3; }
+
+}  // namespace trainfare::fit
