@@ -17,7 +17,9 @@ def took(trainfare, name, duration, *arguments):
     ],
 )
 def test_speed_ups_timed_by_hand(trainfare, first, second, size, speedup):
-    rows = trainfare.json("compare", took(trainfare, "a", first, *size), took(trainfare, "b", second, *size))["rows"]
+    rows = trainfare.json("compare", took(trainfare, "a", first, *size), took(trainfare, "b", second, *size))[
+        "rows"
+    ]
     assert [(row["name"], round(row["speedup"], 2)) for row in rows] == [("a", 1), ("b", speedup)]
 
 
@@ -31,7 +33,9 @@ def test_compiling_is_set_apart(trainfare):
 
 
 def test_a_sample_is_scaled_to_the_whole_job(trainfare):
-    runs = [took(trainfare, name, time, "--steps", "10,000") for name, time in [("k80", "108s"), ("1060", "60s")]]
+    runs = [
+        took(trainfare, name, time, "--steps", "10,000") for name, time in [("k80", "108s"), ("1060", "60s")]
+    ]
     rows = trainfare.json("compare", *runs, "--steps", "1.75M")["rows"]
     assert [round(row["seconds"] / 3600, 2) for row in rows] == [5.25, 2.92]
     assert (rows[1]["speedup"], rows[1]["cost"]) == (pytest.approx(1.8), None)

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
+
 from program import ROOT
 
 FOREVER = """
@@ -55,10 +56,14 @@ def test_stops_the_command_and_its_children(trainfare):
 
 
 def test_stops_once_the_rate_has_settled(trainfare):
-    script = "import time\nfor s in range(99): print(f'00:{s // 60:02}:{s % 60:02}.000 step {s}')\ntime.sleep(600)"
+    script = (
+        "import time\nfor s in range(99): print(f'00:{s // 60:02}:{s % 60:02}.000 step {s}')\ntime.sleep(600)"
+    )
     run = json.loads(trainfare.run("measure", "--json", *python(script)).stdout)
     assert (run["status"], run["seconds_per_step"]) == ("stopped", pytest.approx(1))
-    assert run["warnings"] == ["no evaluation pause was seen, so the whole job may take longer; --whole lets it finish"]
+    assert run["warnings"] == [
+        "no evaluation pause was seen, so the whole job may take longer; --whole lets it finish"
+    ]
 
 
 def test_an_interrupt_keeps_what_was_measured(trainfare):

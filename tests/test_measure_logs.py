@@ -6,8 +6,9 @@ import random
 import subprocess
 
 import pytest
-from logs import LOGS, at
 from tensorboardX import SummaryWriter
+
+from logs import LOGS, at
 
 CONTRACT = """format name device device_count precision step_unit steps total_steps examples_per_step
 seconds_per_step pause_seconds_per_step startup_seconds first_loss loss accuracy parameters flops_per_step
@@ -19,7 +20,9 @@ SPELLINGS = {
     "PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "gzip": lambda text: gzip.compress(text.encode()),
     "colours": lambda text: "".join(f"\x1b[1;32m{line}\x1b[0m\n" for line in text.split("\n")).encode(),
-    "two ranks": lambda text: "".join(f"[rank0]: {line}\n[rank1]: {line}\n" for line in text.split("\n")).encode(),
+    "two ranks": lambda text: "".join(
+        f"[rank0]: {line}\n[rank1]: {line}\n" for line in text.split("\n")
+    ).encode(),
     "srun's labels": lambda text: "".join(f" 0: {line}\n" for line in text.split("\n")).encode(),
     "no last newline": lambda text: text.rstrip().encode(),
 }
@@ -58,9 +61,14 @@ def test_a_notebooks_outputs_are_read_and_its_code_is_not(trainfare):
     text = LOGS["keras-3"].text
     cells = [
         {"cell_type": "code", "source": LOGS["nanogpt"].text, "outputs": []},
-        {"cell_type": "code", "outputs": [{"text": [text[:50]]}, {"text": text[50:].splitlines(keepends=True)}]},
+        {
+            "cell_type": "code",
+            "outputs": [{"text": [text[:50]]}, {"text": text[50:].splitlines(keepends=True)}],
+        },
     ]
-    run = trainfare.measure(json.dumps({"cells": cells, "metadata": {"colab": {"gpuType": "T4"}}, "nbformat": 4}))
+    run = trainfare.measure(
+        json.dumps({"cells": cells, "metadata": {"colab": {"gpuType": "T4"}}, "nbformat": 4})
+    )
     assert (run["seconds_per_step"], run["device"]) == (pytest.approx(0.062), "t4")
     (trainfare.folder / "clean.ipynb").write_text(json.dumps({"cells": cells[:1], "nbformat": 4}))
     assert "saved without its outputs" in trainfare.error("measure", "clean.ipynb")
@@ -98,7 +106,11 @@ def test_a_pattern_reads_what_nothing_else_does(trainfare):
     text = "".join(f"Runde {n} fertig nach {n * 1.5}\n" for n in range(1, 9))
     run = trainfare.measure(text, "--pattern", r"Runde (?P<step>\d+) fertig nach (?P<elapsed>\S+)")
     assert run["seconds_per_step"] == 1.5
-    for pattern, message in [("(", "not a regular"), ("(?P<tick>.)", "'tick'"), ("x(?P<step>.)", "matches no line")]:
+    for pattern, message in [
+        ("(", "not a regular"),
+        ("(?P<tick>.)", "'tick'"),
+        ("x(?P<step>.)", "matches no line"),
+    ]:
         assert message in trainfare.error("measure", "log", "--pattern", pattern)
 
 

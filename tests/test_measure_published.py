@@ -4,6 +4,7 @@ import csv
 import gzip
 
 import pytest
+
 from program import ROOT, shared
 
 
@@ -46,7 +47,9 @@ def test_dawnbench_entries(trainfare, entry, suffix):
     assert run["seconds_to_target"] / 3600 == pytest.approx(float(entry["hours"]), abs=1e-6)
     assert run["epochs_to_target"] == pytest.approx(float(entry["epoch"]))
     assert run["target_accuracy"] == pytest.approx(float(entry["threshold"]) / 100)
-    assert run["cost_to_target"] == (pytest.approx(float(entry["cost_usd"]), abs=0.005) if entry["cost_usd"] else None)
+    assert run["cost_to_target"] == (
+        pytest.approx(float(entry["cost_usd"]), abs=0.005) if entry["cost_usd"] else None
+    )
 
 
 def test_cifar10_on_three_instances(trainfare):
@@ -64,7 +67,11 @@ def test_cifar10_on_three_instances(trainfare):
         rows = trainfare.json("compare", *prices, *size)["rows"]
         assert [row["seconds"] / 3600 for row in rows] == pytest.approx([8.15, 3.91, 1.54], rel=0.015)
         assert [row["cost"] for row in rows] == pytest.approx([3.42, 2.54, 3.99], rel=0.015)
-        assert [(row["cheapest"], row["fastest"]) for row in rows] == [(False, False), (True, False), (False, True)]
+        assert [(row["cheapest"], row["fastest"]) for row in rows] == [
+            (False, False),
+            (True, False),
+            (False, True),
+        ]
         assert rows[2]["efficiency"] == pytest.approx(0.234 / 0.369, rel=0.02)
     assert "same accuracy" in trainfare.run("compare", *prices).stdout
 

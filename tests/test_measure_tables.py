@@ -1,6 +1,7 @@
 """`measure` on CSV histories, as programs write them and as people save them again."""
 
 import pytest
+
 from logs import at
 
 ROWS = [(1000 * n, 1234.5 + 250.25 * n, 2 / n) for n in range(1, 9)]
@@ -12,7 +13,9 @@ def table(header="step,elapsed,loss", row="{},{:.2f},{:.4f}", rows=ROWS):
 
 def stamped(spelling, separator=","):
     rows = [(step, at(seconds - 1500, spelling), loss) for step, seconds, loss in ROWS]
-    return table(separator.join(["step", "timestamp", "loss"]), separator.join(["{}", '"{}"', "{:.4f}"]), rows)
+    return table(
+        separator.join(["step", "timestamp", "loss"]), separator.join(["{}", '"{}"', "{:.4f}"]), rows
+    )
 
 
 TABLES = {
@@ -23,7 +26,9 @@ TABLES = {
     "quoted": table('"Step","Elapsed","Loss"', '"{}","{:.2f}","{:.4f}"'),
     "decimal commas": table().replace(",", ";").replace(".", ","),
     "grouped thousands": table(row='"{:,}","{:,.2f}",{:.4f}'),
-    "German thousands": table("step;elapsed;loss", "{:,};{:,.2f};{:.4f}").translate(str.maketrans(",.", ".,")),
+    "German thousands": table("step;elapsed;loss", "{:,};{:,.2f};{:.4f}").translate(
+        str.maketrans(",.", ".,")
+    ),
     "Excel's hint": "sep=;\n" + table().replace(",", ";"),
     "title": "Training history, by step and time\n,,\n" + table(),
     "empty rows": table().replace("\n", "\n,,\n\n"),
@@ -31,9 +36,13 @@ TABLES = {
     "index column": table(",step,elapsed,loss", "7,{},{:.2f},{:.4f}"),
     "other order": table("loss,elapsed,step", "{2:.4f},{1:.2f},{0}"),
     "newest first": table(rows=ROWS[::-1]),
-    "minutes": table("step,time (min),loss", rows=[(step, seconds / 60, loss) for step, seconds, loss in ROWS]),
+    "minutes": table(
+        "step,time (min),loss", rows=[(step, seconds / 60, loss) for step, seconds, loss in ROWS]
+    ),
     "durations": table("step,time,loss", rows=[(step, 250.25, loss) for step, _, loss in ROWS]),
-    "TensorBoard's export": table("Step,Wall time,loss", rows=[(step, 1.7e9 + s, loss) for step, s, loss in ROWS]),
+    "TensorBoard's export": table(
+        "Step,Wall time,loss", rows=[(step, 1.7e9 + s, loss) for step, s, loss in ROWS]
+    ),
     "footer": table() + "Total,3236.5,\n",
     "ISO dates": stamped("%Y-%m-%dT%H:%M:%SZ"),
     "US dates": stamped("%m/%d/%Y %I:%M:%S %p"),
@@ -59,7 +68,9 @@ def test_ultralytics(trainfare):
 def test_stable_baselines3(trainfare):
     rows = [(1024, 2 * n, 2048 * n) for n in range(1, 40)]
     progress = table("time/fps,time/time_elapsed,time/total_timesteps", "{},{},{}", rows)
-    monitor = '#{"t_start": 1700000000.0}\n' + table("r,l,t", "9.0,{0},{1}", rows=[(2048, row[1]) for row in rows])
+    monitor = '#{"t_start": 1700000000.0}\n' + table(
+        "r,l,t", "9.0,{0},{1}", rows=[(2048, row[1]) for row in rows]
+    )
     for text in [progress, monitor]:
         run = trainfare.measure(text)
         assert (run["step_unit"], run["seconds_per_step"]) == ("env-step", pytest.approx(1 / 1024))
@@ -70,7 +81,10 @@ def test_stable_baselines3(trainfare):
     [
         (table("epoch,lr,loss"), "no column of times"),
         (table(row="{},soon,{:.4f}"), "'soon' under 'elapsed' is not a time"),
-        ("step\telapsed\n1\t1,250\n2\t2,500\n3\t3,750\n", "'1,250' under 'elapsed' could have a decimal comma"),
+        (
+            "step\telapsed\n1\t1,250\n2\t2,500\n3\t3,750\n",
+            "'1,250' under 'elapsed' could have a decimal comma",
+        ),
     ],
     ids=["no time", "words", "ambiguous"],
 )

@@ -41,7 +41,9 @@ def main(sources: Path) -> None:
     rows = read_rows(sources / "measurements/devices.csv") + read_rows(TOOLS / "more_devices.csv")
     entries = [entry_of(row) for row in sorted(rows, key=lambda row: row["device"]) if row["bandwidth_gbs"]]
     lines = ",\n".join("  " + json.dumps(entry) for entry in entries)
-    (TOOLS.parent / "src/devices/devices.json").write_text(f'{{"devices": [\n{lines}\n]}}\n', encoding="utf-8")
+    (TOOLS.parent / "src/devices/devices.json").write_text(
+        f'{{"devices": [\n{lines}\n]}}\n', encoding="utf-8"
+    )
 
 
 if __name__ == "__main__":

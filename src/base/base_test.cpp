@@ -45,8 +45,8 @@ TEST(Units, ReadsSharesAndPrices) {
 TEST(Units, FormatsWithoutRoundingIntoTheNextUnit) {
   EXPECT_EQ(format_seconds(0.01234), "12.3 ms");
   EXPECT_EQ(format_seconds(0.99999), "1.00 s");
-  EXPECT_EQ(format_seconds(59.99), "1 min 0 s");
-  EXPECT_EQ(format_seconds(3599.9), "1 h 0 min");
+  EXPECT_EQ(format_seconds(59.99), "1 min");
+  EXPECT_EQ(format_seconds(3599.9), "1 h");
   EXPECT_EQ(format_seconds(3 * 86400), "3.00 days");
   EXPECT_EQ(format_dollars(0.00421), "$0.0042");
   EXPECT_EQ(format_dollars(3.418), "$3.42");

@@ -27,7 +27,8 @@ ByteSource read_through_zlib(gzFile opened, const std::string& origin) {
     const int count = gzread(file.get(), block.data(), kBlockBytes);
     int status = Z_OK;
     gzerror(file.get(), &status);
-    if (status == Z_ERRNO) throw BadInput("cannot read {}: {}", origin, std::generic_category().message(errno));
+    if (status == Z_ERRNO)
+      throw BadInput("cannot read {}: {}", origin, std::generic_category().message(errno));
     if (status == Z_BUF_ERROR) throw BadInput("{} is cut short: its gzip stream ends early", origin);
     if (status != Z_OK) throw BadInput("{} is damaged: its gzip stream does not check out", origin);
     return std::span<const std::byte>(block).first(static_cast<std::size_t>(count));
@@ -64,7 +65,9 @@ ByteSource open_file(const std::filesystem::path& path) {
   return read_through_zlib(gzopen(path.c_str(), "rbe"), origin);
 }
 
-ByteSource open_standard_input() { return read_through_zlib(gzdopen(dup(STDIN_FILENO), "rb"), "standard input"); }
+ByteSource open_standard_input() {
+  return read_through_zlib(gzdopen(dup(STDIN_FILENO), "rb"), "standard input");
+}
 
 std::string peek(ByteSource& source) {
   std::string first(text_of(source()));

@@ -73,8 +73,10 @@ std::optional<double> read_with(std::string_view cell, char decimal_mark) {
   std::string plain;
   for (std::size_t i = 0; i < cell.size(); ++i) {
     const char letter = cell[i];
-    // Thousands are also grouped by an apostrophe, or by a space, which may be a no-break one of 2 or 3 bytes.
-    const bool groups = std::string_view(",.' _").find(letter) != std::string_view::npos || (letter & 0x80) != 0;
+    // Thousands are also grouped by an apostrophe, or by a space, which may be a no-break one of 2 or 3
+    // bytes.
+    const bool groups =
+        std::string_view(",.' _").find(letter) != std::string_view::npos || (letter & 0x80) != 0;
     if (letter == decimal_mark || !groups) {
       plain += letter == decimal_mark ? '.' : letter;
       continue;
@@ -88,7 +90,9 @@ std::optional<double> read_with(std::string_view cell, char decimal_mark) {
 
 }  // namespace
 
-std::vector<std::string> split_cells(std::string_view row, char separator) { return split(row, separator).cells; }
+std::vector<std::string> split_cells(std::string_view row, char separator) {
+  return split(row, separator).cells;
+}
 
 bool ends_inside_quotes(std::string_view row, char separator) {
   return row.find('"') != std::string_view::npos && split(row, separator).is_open;
@@ -97,7 +101,8 @@ bool ends_inside_quotes(std::string_view row, char separator) {
 std::string text_cell(std::string_view text) {
   const std::string safe = printable(text);
   const std::string_view bare = trimmed(safe);
-  std::string cell = !bare.empty() && std::string_view("=+-@").find(bare[0]) != std::string_view::npos ? "'" : "";
+  std::string cell =
+      !bare.empty() && std::string_view("=+-@").find(bare[0]) != std::string_view::npos ? "'" : "";
   for (const char letter : safe) cell += letter == '"' ? std::string("\"\"") : std::string(1, letter);
   return cell.find_first_of(",;\"") == std::string::npos ? cell : '"' + cell + '"';
 }

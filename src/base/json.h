@@ -104,7 +104,8 @@ std::string to_lines(const T& value) {
   for (const auto& [name, member] : object.items()) {
     text += fmt::format("{}\n\"{}\": ", text.size() > 1 ? "," : "", name);
     const bool has_lines = member.is_array() && !member.empty();
-    for (std::size_t i = 0; has_lines && i < member.size(); ++i) text += (i == 0 ? "[\n  " : ",\n  ") + to_text(member[i], -1);
+    for (std::size_t i = 0; has_lines && i < member.size(); ++i)
+      text += (i == 0 ? "[\n  " : ",\n  ") + to_text(member[i], -1);
     text += has_lines ? "]" : to_text(member, -1);
   }
   return text + "}\n";

@@ -47,7 +47,8 @@ void LineSplitter::feed(std::string_view text) {
   }
   unfinished_ += text.substr(start);
   if (unfinished_.size() > kMostLineBytes) {
-    throw BadInput("{} has a line longer than the limit of {} MiB, so it is not a log", origin_, kMostLineBytes >> 20U);
+    throw BadInput("{} has a line longer than the limit of {} MiB, so it is not a log", origin_,
+                   kMostLineBytes >> 20U);
   }
 }
 
@@ -64,7 +65,8 @@ void LineSplitter::emit(std::string_view line, bool is_complete) {
       plain_ += line.substr(0, control);
       line.remove_prefix(control);
       if (line.starts_with('\t')) plain_ += '\t';
-      line.remove_prefix(line.starts_with('\x1b') ? escape_length(line) : std::min<std::size_t>(1, line.size()));
+      line.remove_prefix(line.starts_with('\x1b') ? escape_length(line)
+                                                  : std::min<std::size_t>(1, line.size()));
     }
     line = plain_;
     has_controls_ = false;
@@ -79,7 +81,10 @@ bool looks_binary(std::string_view start) {
   for (std::size_t i = 0; i < start.size(); ++i) {
     if (start[i] == '\0' && i > 0 && start[i - 1] == '\0') continue;
     ++all;
-    odd += is_control(start[i]) && std::string_view("\a\b\t\n\f\r\x1b").find(start[i]) == std::string_view::npos ? 1 : 0;
+    odd +=
+        is_control(start[i]) && std::string_view("\a\b\t\n\f\r\x1b").find(start[i]) == std::string_view::npos
+            ? 1
+            : 0;
   }
   return odd * 25 > all;
 }

@@ -93,12 +93,13 @@ void set_up_terminal(int terminal) {
   modes.c_oflag &= ~static_cast<tcflag_t>(OPOST);
   ::tcsetattr(terminal, TCSANOW, &modes);
   winsize size{};
-  if (::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0) size = {.ws_row = 24, .ws_col = 120};
+  if (::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0)
+    size = {.ws_row = 24, .ws_col = 120};
   ::ioctl(terminal, TIOCSWINSZ, &size);
 }
 
-// Returns the error number. Opening the terminal in a new session makes it the controlling one, so the command is
-// hung up on if this process is killed.
+// Returns the error number. Opening the terminal in a new session makes it the controlling one, so the
+// command is hung up on if this process is killed.
 int spawn(pid_t& id, const std::vector<std::string>& command, const std::vector<std::string>& environment,
           const char* terminal) {
   posix_spawn_file_actions_t files{};
@@ -131,7 +132,8 @@ ProcessUse use_of_descendants() {
   return use;
 }
 
-TerminalProcess::TerminalProcess(const std::vector<std::string>& command, const std::vector<std::string>& settings)
+TerminalProcess::TerminalProcess(const std::vector<std::string>& command,
+                                 const std::vector<std::string>& settings)
     : terminal_(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)) {
   if (terminal_ < 0 || ::grantpt(terminal_) != 0 || ::unlockpt(terminal_) != 0) {
     throw Error("cannot open a pseudo-terminal: {}", std::generic_category().message(errno));
@@ -170,7 +172,8 @@ std::string TerminalProcess::read(double seconds) {
   pollfd waiting{.fd = terminal_, .events = POLLIN};
   if (::poll(&waiting, 1, static_cast<int>(seconds * 1000)) <= 0) return {};
   std::array<char, 16384> block{};
-  return {block.data(), static_cast<std::size_t>(std::max<ssize_t>(0, ::read(terminal_, block.data(), block.size())))};
+  return {block.data(),
+          static_cast<std::size_t>(std::max<ssize_t>(0, ::read(terminal_, block.data(), block.size())))};
 }
 
 bool TerminalProcess::reap() {
@@ -198,7 +201,9 @@ void TerminalProcess::stop() {
       if (status.group != id_) ::kill(status.id, signal);
     }
     // Its output must be drained, or it could block while it says goodbye.
-    for (const double deadline = monotonic_seconds() + kGraceSeconds; reap() && monotonic_seconds() < deadline;) read(0.02);
+    for (const double deadline = monotonic_seconds() + kGraceSeconds;
+         reap() && monotonic_seconds() < deadline;)
+      read(0.02);
   }
 }
 

@@ -25,7 +25,8 @@ ProcessUse use_of_descendants();
 // descendant of this process for its own.
 class TerminalProcess {
  public:
-  // `settings` are NAME=VALUE, for names that the environment lacks. Throws BadInput if the command cannot start.
+  // `settings` are NAME=VALUE, for names that the environment lacks. Throws BadInput if the command cannot
+  // start.
   TerminalProcess(const std::vector<std::string>& command, const std::vector<std::string>& settings);
   TerminalProcess(const TerminalProcess&) = delete;
   TerminalProcess& operator=(const TerminalProcess&) = delete;

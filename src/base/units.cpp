@@ -57,12 +57,15 @@ std::string without_group_marks(std::string_view text) {
 }  // namespace
 
 std::optional<double> seconds_in_unit(std::string_view unit) {
-  constexpr auto kUnits = std::to_array<std::pair<std::string_view, double>>({
-      {"s", 1}, {"ms", 1e-3}, {"sec", 1}, {"second", 1}, {"us", 1e-6}, {"µs", 1e-6}, {"μs", 1e-6}, {"ns", 1e-9},
-      {"msec", 1e-3}, {"millisecond", 1e-3}, {"m", 60}, {"min", 60}, {"minute", 60}, {"h", 3600}, {"hr", 3600},
-      {"hour", 3600}, {"d", 86400}, {"day", 86400}, {"week", 604800}, {"秒", 1}, {"分", 60}, {"時間", 3600}, {"日", 86400}});
+  constexpr auto kUnits = std::to_array<std::pair<std::string_view, double>>(
+      {{"s", 1},         {"ms", 1e-3}, {"sec", 1},     {"second", 1},         {"us", 1e-6}, {"µs", 1e-6},
+       {"μs", 1e-6},     {"ns", 1e-9}, {"msec", 1e-3}, {"millisecond", 1e-3}, {"m", 60},    {"min", 60},
+       {"minute", 60},   {"h", 3600},  {"hr", 3600},   {"hour", 3600},        {"d", 86400}, {"day", 86400},
+       {"week", 604800}, {"秒", 1},    {"分", 60},     {"時間", 3600},        {"日", 86400}});
   if (unit.size() > 2 && unit.ends_with('s') && unit[0] > 0) unit.remove_suffix(1);
-  const auto lower = [](char letter) { return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter; };
+  const auto lower = [](char letter) {
+    return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  };
   for (const auto& [name, seconds] : kUnits) {
     if (std::ranges::equal(unit, name, {}, lower)) return seconds;
   }
@@ -74,7 +77,8 @@ std::optional<double> parse_seconds(std::string_view text) {
   if (plain.starts_with("PT")) plain.erase(0, 2);  // ISO 8601.
   // Any comma that is left between digits is a decimal one.
   for (std::size_t i = 1; i + 1 < plain.size(); ++i) {
-    if (plain[i] == ',' && std::isdigit(static_cast<unsigned char>(plain[i - 1])) != 0 && plain[i + 1] != ' ') plain[i] = '.';
+    if (plain[i] == ',' && std::isdigit(static_cast<unsigned char>(plain[i - 1])) != 0 && plain[i + 1] != ' ')
+      plain[i] = '.';
   }
   std::string_view rest = plain;
   double seconds = 0;
@@ -144,10 +148,12 @@ std::string format_seconds(double seconds) {
   if (seconds > 0 && seconds < 0.9995) return format_figure(seconds * 1e3) + " ms";
   if (seconds < 59.95) return format_figure(seconds) + " s";
   if (const auto whole = std::llround(seconds); seconds < 3599.5) {
-    return fmt::format("{} min {} s", whole / 60, whole % 60);
+    return whole % 60 == 0 ? fmt::format("{} min", whole / 60)
+                           : fmt::format("{} min {} s", whole / 60, whole % 60);
   }
   if (const auto minutes = std::llround(seconds / 60); seconds < 48 * 3600) {
-    return fmt::format("{} h {} min", minutes / 60, minutes % 60);
+    return minutes % 60 == 0 ? fmt::format("{} h", minutes / 60)
+                             : fmt::format("{} h {} min", minutes / 60, minutes % 60);
   }
   return format_figure(seconds / 86400) + " days";
 }

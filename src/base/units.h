@@ -11,8 +11,8 @@ namespace trainfare {
 
 // "ms", "Hours"
 std::optional<double> seconds_in_unit(std::string_view unit);
-// "90s", "1.5h", "93min58sec", "2 hours and 5 minutes", "1h30", "1:33:58", "1-02:03:04". A bare number has no unit,
-// and "31:15" could be in either of two, so they are none.
+// "90s", "1.5h", "93min58sec", "2 hours and 5 minutes", "1h30", "1:33:58", "1-02:03:04". A bare number has no
+// unit, and "31:15" could be in either of two, so they are none.
 std::optional<double> parse_seconds(std::string_view text);
 // "20000", "20,000", "20_000", "20k", "1.5M", "2e4".
 std::optional<std::int64_t> parse_count(std::string_view text);

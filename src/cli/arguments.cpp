@@ -80,7 +80,8 @@ Accept seconds_into(std::optional<double>& target, double least) {
     constexpr double kTenYears = 3.2e8;
     target = text == "0" ? 0 : parse_seconds(text);
     if (!target) throw BadInput("needs a duration with its units, such as 90s, 31min15sec or 0:31:15");
-    if (*target < least || *target > kTenYears) throw BadInput("needs a duration above zero and under ten years");
+    if (*target < least || *target > kTenYears)
+      throw BadInput("needs a duration above zero and under ten years");
   };
 }
 

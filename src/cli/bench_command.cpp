@@ -81,8 +81,7 @@ class BenchCommand final : public Command {
     train::BenchResult result = [&] {
       const double seconds = seconds_each_.value_or(kSecondsEach);
       ConsoleObserver observer(seconds);
-      return train::bench({setup_, seconds, most_steps_.value_or(kDefaultMostSteps), out_ / name},
-                          observer);
+      return train::bench({setup_, seconds, most_steps_.value_or(kDefaultMostSteps), out_ / name}, observer);
     }();
     if (shows_profile_) fmt::print(stderr, "{}", profile_text(result));
     return std::move(result.run);

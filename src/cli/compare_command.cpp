@@ -31,7 +31,8 @@ class CompareCommand final : public Command {
   [[nodiscard]] Help help() const override {
     return {"compare",
             "Set measured runs side by side, on equal work",
-            {"runs/laptop runs/colab --epochs 100", "one-gpu.log four-gpus.log --steps 60000", "bench-laptop bench-server"}};
+            {"runs/laptop runs/colab --epochs 100", "one-gpu.log four-gpus.log --steps 60000",
+             "bench-laptop bench-server"}};
   }
 
   void declare(Arguments& arguments) override {

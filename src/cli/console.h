@@ -18,7 +18,8 @@ void say(std::string_view prefix, std::string_view text);
 // The likely next command. It follows a result in text, and stays out of the way of one in JSON.
 void suggest_next(const std::string& arguments, bool is_json);
 
-// From now on, Ctrl-C, a scheduler's warning and a preemption only ask to stop. A second Ctrl-C leaves at once.
+// From now on, Ctrl-C, a scheduler's warning and a preemption only ask to stop. A second Ctrl-C leaves at
+// once.
 void catch_stop_signals();
 bool is_asked_to_stop();
 

@@ -16,7 +16,8 @@ constexpr std::int64_t kMostDevices = 1'000'000;
 Accept precision_into(std::optional<std::string>& target) {
   return [&target](const std::string& text) {
     target = letters_and_digits(text);
-    if (target != "fp32" && target != "tf32" && target != "fp16" && target != "bf16") throw BadInput("needs fp32, tf32, fp16 or bf16");
+    if (target != "fp32" && target != "tf32" && target != "fp16" && target != "bf16")
+      throw BadInput("needs fp32, tf32, fp16 or bf16");
   };
 }
 
@@ -28,8 +29,10 @@ void declare_size(Arguments& arguments, record::JobSize& size, const std::string
   arguments.option({"--epochs", "N", "Or in epochs"}, [&size](const std::string& text) {
     // A plain decimal first, so that 2.500 is not taken for thousands.
     size.epochs = parse_number(text);
-    if (const auto count = parse_count(text); !size.epochs && count) size.epochs = static_cast<double>(*count);
-    if (!(size.epochs >= 1e-3 && size.epochs <= 1e7)) throw BadInput("needs a number from 0.001 to 10,000,000");
+    if (const auto count = parse_count(text); !size.epochs && count)
+      size.epochs = static_cast<double>(*count);
+    if (!(size.epochs >= 1e-3 && size.epochs <= 1e7))
+      throw BadInput("needs a number from 0.001 to 10,000,000");
   });
   arguments.option({"--dataset-size", "N", "Examples in an epoch, where the run does not show it"},
                    count_into(size.dataset_size, 1, 1000 * kMostSteps));
@@ -42,25 +45,35 @@ void check_size(const record::JobSize& size) {
 }
 
 void Measurer::declare(Arguments& arguments) {
-  arguments.option({"--on", "DEVICE", "What it ran on: a device, an instance type or any label"}, [this](const std::string& text) {
-    const std::optional<devices::Machine> machine = plan::find_any_machine(text);
-    options.device = machine ? machine->device : text;
-    options.instance = machine ? machine->instance : std::nullopt;
-    if (machine && machine->count && !has_count_) options.device_count = machine->count;
-  });
+  arguments.option({"--on", "DEVICE", "What it ran on: a device, an instance type or any label"},
+                   [this](const std::string& text) {
+                     const std::optional<devices::Machine> machine = plan::find_any_machine(text);
+                     options.device = machine ? machine->device : text;
+                     options.instance = machine ? machine->instance : std::nullopt;
+                     if (machine && machine->count && !has_count_) options.device_count = machine->count;
+                   });
   arguments.option({"--count", "N", "How many of them"}, [this](const std::string& text) {
     count_into(options.device_count, 1, kMostDevices)(text);
     has_count_ = true;
   });
-  arguments.option({"--batch", "N", "Examples in a step on each device"}, count_into(options.batch_per_device, 1, 1'000'000'000));
+  arguments.option({"--batch", "N", "Examples in a step on each device"},
+                   count_into(options.batch_per_device, 1, 1'000'000'000));
   arguments.option({"--precision", "NAME", "fp32, tf32, fp16 or bf16"}, precision_into(options.precision));
-  arguments.option({"--price", "PER_HOUR", "Dollars an hour for the whole machine"}, number_into(options.price_per_hour, 0, 1e6));
+  arguments.option({"--price", "PER_HOUR", "Dollars an hour for the whole machine"},
+                   number_into(options.price_per_hour, 0, 1e6));
   arguments.option({"--name", "TEXT", "The run's name in tables"}, text_into(options.name));
-  arguments.option({"--pattern", "REGEX", "Read lines by groups named step, timestamp, elapsed, duration, loss and so on"}, text_into(options.pattern));
-  arguments.option({"--took", "DURATION", "What the job took by a stopwatch, as 93min58sec or 1:33:58"}, seconds_into(took_seconds_));
-  arguments.option({"--startup", "DURATION", "How much of --took went before the first step"}, seconds_into(startup_seconds_, 0));
-  arguments.option({"--for", "DURATION", "Stop the command after this much training at most (default: 2min)"}, seconds_into(for_seconds_));
-  arguments.option({"--wait", "DURATION", "Give up if it prints no step for this long (default: 5 times --for)"}, seconds_into(watch_.wait_seconds));
+  arguments.option(
+      {"--pattern", "REGEX", "Read lines by groups named step, timestamp, elapsed, duration, loss and so on"},
+      text_into(options.pattern));
+  arguments.option({"--took", "DURATION", "What the job took by a stopwatch, as 93min58sec or 1:33:58"},
+                   seconds_into(took_seconds_));
+  arguments.option({"--startup", "DURATION", "How much of --took went before the first step"},
+                   seconds_into(startup_seconds_, 0));
+  arguments.option({"--for", "DURATION", "Stop the command after this much training at most (default: 2min)"},
+                   seconds_into(for_seconds_));
+  arguments.option(
+      {"--wait", "DURATION", "Give up if it prints no step for this long (default: 5 times --for)"},
+      seconds_into(watch_.wait_seconds));
   arguments.flag("--whole", "Let the command finish", watch_.runs_whole);
   arguments.command_after_dashes(watch_.command);
 }
@@ -79,13 +92,17 @@ std::optional<record::RunRecord> Measurer::measure_without_file(bool has_file) {
   return has_command ? std::optional(watch()) : std::nullopt;
 }
 
-record::RunRecord Measurer::measure_file(const std::string& path) { return measure::measure_file(path, options); }
+record::RunRecord Measurer::measure_file(const std::string& path) {
+  return measure::measure_file(path, options);
+}
 
-std::vector<record::RunRecord> Measurer::gather_runs(const std::vector<std::string>& paths, const record::JobSize& size) {
+std::vector<record::RunRecord> Measurer::gather_runs(const std::vector<std::string>& paths,
+                                                     const record::JobSize& size) {
   if (took_seconds_) options.size = size;
   options.size.dataset_size = size.dataset_size;
   std::vector<record::RunRecord> runs;
-  if (std::optional<record::RunRecord> run = measure_without_file(!paths.empty())) show_warnings(runs.emplace_back(std::move(*run)), false);
+  if (std::optional<record::RunRecord> run = measure_without_file(!paths.empty()))
+    show_warnings(runs.emplace_back(std::move(*run)), false);
   const bool has_logs = !std::ranges::all_of(paths, is_run);
   for (const std::string& path : paths) {
     if (is_run(path)) {
@@ -107,13 +124,15 @@ void Measurer::complete(record::RunRecord& run, bool describes_logs) const {
     if (!own) own = given;
   };
   // A label that names no device can be corrected.
-  if (options.device && !devices::find_machine(run.device.value_or("")) && !describes_logs) run.device.reset();
+  if (options.device && !devices::find_machine(run.device.value_or("")) && !describes_logs)
+    run.device.reset();
   if (!run.device && options.device_count) run.device_count = *options.device_count;
   std::optional<std::int64_t> count = run.device_count;
   fill("--on", options.device, run.device);
   fill("--count", options.device_count, count);
   fill("--precision", options.precision, run.precision);
-  if (options.price_per_hour && (!run.price_per_hour || !describes_logs)) run.price_per_hour = options.price_per_hour;
+  if (options.price_per_hour && (!run.price_per_hour || !describes_logs))
+    run.price_per_hour = options.price_per_hour;
   if (options.batch_per_device && counts_updates(run)) {
     fill("--batch", std::optional(*options.batch_per_device * run.device_count), run.examples_per_step);
   }
@@ -121,22 +140,29 @@ void Measurer::complete(record::RunRecord& run, bool describes_logs) const {
 
 record::RunRecord Measurer::watch() {
   watch_.training_seconds = for_seconds_.value_or(watch_.training_seconds);
-  watch_.show = [](std::string_view output) { std::ignore = std::fwrite(output.data(), 1, output.size(), stderr); };
+  watch_.show = [](std::string_view output) {
+    std::ignore = std::fwrite(output.data(), 1, output.size(), stderr);
+  };
   watch_.wants_to_stop = is_asked_to_stop;
   catch_stop_signals();
   say("This really runs the command, so it may write or overwrite files. ",
-      watch_.runs_whole ? "It runs to its end." : fmt::format("It is stopped once its rate has settled, or after {} of training.", format_seconds(watch_.training_seconds)));
+      watch_.runs_whole ? "It runs to its end."
+                        : fmt::format("It is stopped once its rate has settled, or after {} of training.",
+                                      format_seconds(watch_.training_seconds)));
   return measure::measure_command(watch_, options);
 }
 
 bool is_run(const std::filesystem::path& path) {
   std::error_code ignored;
-  if (std::filesystem::is_directory(path, ignored)) return std::filesystem::exists(path / record::kFileName, ignored);
-  return path.filename() == record::kFileName || (std::filesystem::is_regular_file(path, ignored) && record::looks_like_a_record(path));
+  if (std::filesystem::is_directory(path, ignored))
+    return std::filesystem::exists(path / record::kFileName, ignored);
+  return path.filename() == record::kFileName ||
+         (std::filesystem::is_regular_file(path, ignored) && record::looks_like_a_record(path));
 }
 
 void show_warnings(const record::RunRecord& run, bool names_run) {
-  for (const std::string& warning : run.warnings) say("warning: ", names_run ? run.name + ": " + warning : warning);
+  for (const std::string& warning : run.warnings)
+    say("warning: ", names_run ? run.name + ": " + warning : warning);
 }
 
 }  // namespace trainfare::cli

@@ -23,9 +23,10 @@ class Measurer {
   // From --took or a command, if either was given. Throws BadInput if `has_file` too.
   std::optional<record::RunRecord> measure_without_file(bool has_file);
   record::RunRecord measure_file(const std::string& path);
-  // From records and logs, or else from --took or a command, where `size` is what was timed. The options describe
-  // each log, and fill in what a record lacks.
-  std::vector<record::RunRecord> gather_runs(const std::vector<std::string>& paths, const record::JobSize& size);
+  // From records and logs, or else from --took or a command, where `size` is what was timed. The options
+  // describe each log, and fill in what a record lacks.
+  std::vector<record::RunRecord> gather_runs(const std::vector<std::string>& paths,
+                                             const record::JobSize& size);
 
   measure::Options options;
 

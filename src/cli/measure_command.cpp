@@ -31,8 +31,11 @@ fs::path default_folder_for(const record::RunRecord& run) {
   for (int number = 1;; ++number) {
     const fs::path folder = fs::path("runs") / (number == 1 ? name : fmt::format("{}-{}", name, number));
     const std::optional<record::RunRecord> earlier = run_in(folder);
-    const bool is_a_file = run.timed_by != record::kStopwatch && !run.machine && run.source != "standard input";
-    if (!earlier || (is_a_file && earlier->source == run.source && earlier->seconds_per_step == run.seconds_per_step)) return folder;
+    const bool is_a_file =
+        run.timed_by != record::kStopwatch && !run.machine && run.source != "standard input";
+    if (!earlier ||
+        (is_a_file && earlier->source == run.source && earlier->seconds_per_step == run.seconds_per_step))
+      return folder;
   }
 }
 
@@ -41,20 +44,27 @@ class MeasureCommand final : public Command {
   [[nodiscard]] Help help() const override {
     return {"measure",
             "Time your own job from its log, its running command or a stopwatch",
-            {"train.log --on T4", "-- python train.py --lr 0.1", "runs/detect/train/results.csv --on g5.xlarge --price 1.006",
+            {"train.log --on T4", "-- python train.py --lr 0.1",
+             "runs/detect/train/results.csv --on g5.xlarge --price 1.006",
              "--took 93min58sec --epochs 2000 --on 'GTX 1060'"}};
   }
 
   void declare(Arguments& arguments) override {
     measure::Options& options = measurer_.options;
-    arguments.option({"FILE", "", "A log, notebook, event file or table; - for standard input"}, text_into(file_));
+    arguments.option({"FILE", "", "A log, notebook, event file or table; - for standard input"},
+                     text_into(file_));
     declare_size(arguments, options.size, "The whole job's size in steps; with --took, what took so long");
     measurer_.declare(arguments);
-    arguments.option({"--target-accuracy", "SHARE", "Find the time and cost to this accuracy, as 0.94 or 94%"}, share_into(options.target_accuracy));
-    arguments.option({"--target-metric", "NAME", "top1 or top5 (default: top1, or what a DAWNBench entry is judged by)"}, [&options](const std::string& text) {
-      options.target_metric = letters_and_digits(text);
-      if (options.target_metric != record::kTop1 && options.target_metric != record::kTop5) throw BadInput("needs top1 or top5");
-    });
+    arguments.option(
+        {"--target-accuracy", "SHARE", "Find the time and cost to this accuracy, as 0.94 or 94%"},
+        share_into(options.target_accuracy));
+    arguments.option(
+        {"--target-metric", "NAME", "top1 or top5 (default: top1, or what a DAWNBench entry is judged by)"},
+        [&options](const std::string& text) {
+          options.target_metric = letters_and_digits(text);
+          if (options.target_metric != record::kTop1 && options.target_metric != record::kTop5)
+            throw BadInput("needs top1 or top5");
+        });
     arguments.option({"--out", "RUN", "The run's folder (default: runs/NAME)"}, text_into(out_));
     arguments.flag("--json", "Print the run record", is_json_);
   }
@@ -63,7 +73,8 @@ class MeasureCommand final : public Command {
     check_size(measurer_.options.size);
     // Before a command is run for minutes.
     if (const auto earlier = out_ ? run_in(*out_) : std::nullopt; earlier && earlier->command != "measure") {
-      throw BadInput("{} holds a run that measure did not make; choose another --out", out_.value_or("").string());
+      throw BadInput("{} holds a run that measure did not make; choose another --out",
+                     out_.value_or("").string());
     }
     if (out_ && !measurer_.options.name) measurer_.options.name = record::name_of_folder(*out_);
 
@@ -77,7 +88,8 @@ class MeasureCommand final : public Command {
     print_result(is_json_ ? to_json(*run) : report::measurement_text(*run));
     make_folder(folder);
     record::save(*run, folder);
-    suggest_next(fmt::format("plan {}{}", shell_word(folder.string()), run->total_steps ? "" : " --steps N"), is_json_);
+    suggest_next(fmt::format("plan {}{}", shell_word(folder.string()), run->total_steps ? "" : " --steps N"),
+                 is_json_);
     return has_failed ? ExitCode::job_failed : ExitCode::success;
   }
 

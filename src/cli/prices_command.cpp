@@ -14,7 +14,8 @@
 namespace trainfare::cli {
 namespace {
 
-constexpr const char* kCatalogueUrl = "https://raw.githubusercontent.com/skypilot-org/skypilot-catalog/master/catalogs/v8";
+constexpr const char* kCatalogueUrl =
+    "https://raw.githubusercontent.com/skypilot-org/skypilot-catalog/master/catalogs/v8";
 
 struct Listing {
   struct Source {
@@ -56,36 +57,51 @@ std::string sources_text(const Listing& listing, bool names_regions) {
   for (const auto& [list, regions] : listing.sources) {
     std::set<std::string> names;
     for (const std::string& region : regions) names.insert(region.substr(0, region.find(',')));
-    text += report::wrap(printable(fmt::format("{}: {} of {}, {} days old{}", list->provider, list->is_downloaded ? "downloaded prices" : "built-in prices", list->date,
-                                               plan::days_since(list->date), names_regions ? fmt::format(", in {}", fmt::join(names, ", ")) : "")));
+    text += report::wrap(printable(fmt::format(
+        "{}: {} of {}, {} days old{}", list->provider,
+        list->is_downloaded ? "downloaded prices" : "built-in prices", list->date,
+        plan::days_since(list->date), names_regions ? fmt::format(", in {}", fmt::join(names, ", ")) : "")));
   }
   return text;
 }
 
 // The least that one device of each kind costs.
 std::string offers_text(const Listing& listing) {
-  const auto each = [](const plan::Offer& offer) { return offer.price_per_hour.value_or(0) / static_cast<double>(offer.device_count); };
+  const auto each = [](const plan::Offer& offer) {
+    return offer.price_per_hour.value_or(0) / static_cast<double>(offer.device_count);
+  };
   std::map<std::string, std::array<const plan::Offer*, 2>> cheapest;
   for (const auto& [offer] : listing.rows) {
     const plan::Offer*& best = cheapest[offer.device].at(offer.market == plan::market::kSpot ? 1 : 0);
     if (best == nullptr || each(offer) < each(*best)) best = &offer;
   }
-  report::Table table({{"device"}, {"on demand", report::Table::Align::right}, {""}, {"spot", report::Table::Align::right}, {""}});
+  report::Table table({{"device"},
+                       {"on demand", report::Table::Align::right},
+                       {""},
+                       {"spot", report::Table::Align::right},
+                       {""}});
   for (const auto& [device, offers] : cheapest) {
     std::vector<std::string> cells{device};
     for (const plan::Offer* offer : offers) {
       cells.push_back(offer != nullptr ? fmt::format("${:.2f}", each(*offer)) : "-");
-      cells.push_back(offer != nullptr ? offer->provider.value_or("") + (offer->device_count > 1 ? fmt::format(", {} at a time", offer->device_count) : "") : "");
+      cells.push_back(
+          offer != nullptr
+              ? offer->provider.value_or("") +
+                    (offer->device_count > 1 ? fmt::format(", {} at a time", offer->device_count) : "")
+              : "");
     }
     table.add_row(cells);
   }
-  return "The lowest price of an hour of one device, without storage and egress:\n\n" + table.to_text() + "\n";
+  return "The lowest price of an hour of one device, without storage and egress:\n\n" + table.to_text() +
+         "\n";
 }
 
 class PricesCommand final : public Command {
  public:
   [[nodiscard]] Help help() const override {
-    return {"prices", "Show the clouds' prices and their age, or download today's", {"--only aws,gcp --region tokyo", "update"}};
+    return {"prices",
+            "Show the clouds' prices and their age, or download today's",
+            {"--only aws,gcp --region tokyo", "update"}};
   }
 
   void declare(Arguments& arguments) override {
@@ -94,8 +110,11 @@ class PricesCommand final : public Command {
       updates_ = true;
     });
     arguments.list({"--only", "NAMES", "Keep these providers, markets or devices, as aws,spot,A100"}, only_);
-    arguments.option({"--region", "NAME", "A region or a place, as us-east-1, tokyo or europe"}, text_into(region_));
-    arguments.option({"--from", "URL", "Update from URL/CLOUD/vms.csv (default: SkyPilot's catalogue on GitHub)"}, text_into(base_url_));
+    arguments.option({"--region", "NAME", "A region or a place, as us-east-1, tokyo or europe"},
+                     text_into(region_));
+    arguments.option(
+        {"--from", "URL", "Update from URL/CLOUD/vms.csv (default: SkyPilot's catalogue on GitHub)"},
+        text_into(base_url_));
     arguments.flag("--force", "Take a list even if it has shrunk a lot", is_forced_);
     arguments.flag("--json", "Print the lists and the offers as JSON", is_json_);
   }
@@ -105,7 +124,8 @@ class PricesCommand final : public Command {
     std::vector<std::string> warnings;
     std::vector<plan::PriceList> lists = plan::current_prices(warnings);
     const bool has_failed = updates_ && !update(lists);
-    for (const std::string& warning : updates_ ? std::vector<std::string>() : warnings) say("warning: ", warning);
+    for (const std::string& warning : updates_ ? std::vector<std::string>() : warnings)
+      say("warning: ", warning);
 
     Listing listing;
     for (const plan::PriceList& list : lists) {
@@ -115,7 +135,9 @@ class PricesCommand final : public Command {
     for (const plan::Offer& offer : plan::rentals(lists, {}, region_, 0)) {
       if (filter.passes(offer)) listing.rows.push_back({offer});
     }
-    print_result(is_json_ ? json::to_text(listing) + "\n" : (updates_ ? "" : offers_text(listing)) + sources_text(listing, !updates_ && !region_));
+    print_result(is_json_
+                     ? json::to_text(listing) + "\n"
+                     : (updates_ ? "" : offers_text(listing)) + sources_text(listing, !updates_ && !region_));
     if (!has_failed) suggest_next(updates_ ? "plan RUN" : "prices update", is_json_);
     return has_failed ? ExitCode::job_failed : ExitCode::success;
   }

@@ -32,11 +32,14 @@ std::vector<std::string> words_of(std::string_view name) {
     if (word.starts_with("sxm")) word = "sxm";
     if (word == "v5litepod") word = "v5e";
     if (word == "mobile") word = "laptop";
-    static const std::set<std::string> idle{"amd", "blackwell", "edition", "geforce", "generation", "gpu", "instinct", "nvidia", "server", "tesla", "workstation", "ws"};
+    static const std::set<std::string> idle{"amd",        "blackwell", "edition",     "geforce",
+                                            "generation", "gpu",       "instinct",    "nvidia",
+                                            "server",     "tesla",     "workstation", "ws"};
     if (!word.empty() && !idle.contains(word) && !word.starts_with("hbm")) words.push_back(std::move(word));
   }
   if (words.size() > 1 && words[0] == "cloud") words.erase(words.begin());
-  const bool is_slice = words.size() >= 2 && words[words.size() - 2].starts_with('v') && words[words.size() - 2] != "v100" && parse_count(words.back());
+  const bool is_slice = words.size() >= 2 && words[words.size() - 2].starts_with('v') &&
+                        words[words.size() - 2] != "v100" && parse_count(words.back());
   if (is_slice) words.pop_back();
   return words;
 }
@@ -48,7 +51,8 @@ std::string joined(const std::vector<std::string>& words) {
 }
 
 // Whether `typed` is the id, less some of the words that only give its variant or its brand.
-bool is_short_for(const std::vector<std::string>& typed, const std::vector<std::string>& words, double memory_gb) {
+bool is_short_for(const std::vector<std::string>& typed, const std::vector<std::string>& words,
+                  double memory_gb) {
   const auto is_in = [](const std::vector<std::string>& list, const std::string& word) {
     return std::ranges::find(list, word) != list.end();
   };
@@ -57,7 +61,9 @@ bool is_short_for(const std::vector<std::string>& typed, const std::vector<std::
     static const std::set<std::string> variants{"sxm", "pcie", "nvl", "gcd"};
     return word.ends_with("gb") || variants.contains(word) || (brands.contains(word) && word != words.back());
   };
-  const auto is_its_memory = [&](const std::string& word) { return word.ends_with("gb") && word == fmt::format("{}gb", memory_gb); };
+  const auto is_its_memory = [&](const std::string& word) {
+    return word.ends_with("gb") && word == fmt::format("{}gb", memory_gb);
+  };
   return std::ranges::all_of(typed,
                              [&](const auto& word) { return is_in(words, word) || is_its_memory(word); }) &&
          std::ranges::all_of(words,
@@ -88,17 +94,29 @@ std::vector<const Device*> find_all(std::string_view name) {
 }
 
 const Device* find(std::string_view name) {
-  if (const auto exact = std::ranges::find(catalog(), name, &Device::id); exact != catalog().end()) return &*exact;
+  if (const auto exact = std::ranges::find(catalog(), name, &Device::id); exact != catalog().end())
+    return &*exact;
   const std::vector<const Device*> found = find_all(name);
-  const auto rank = [](const Device* device) { return std::pair(!device->id.ends_with("sxm"), device->memory_gb); };
+  const auto rank = [](const Device* device) {
+    return std::pair(!device->id.ends_with("sxm"), device->memory_gb);
+  };
   return found.empty() ? nullptr : std::ranges::min(found, {}, rank);
 }
 
 const Device& require(std::string_view name) {
   if (const Device* device = find(name)) return *device;
-  std::vector<std::string> ids;
-  for (const Device& device : catalog()) ids.push_back(device.id);
-  throw BadInput("unknown device '{}' (`trainfare devices` lists them){}", name, did_you_mean(name, ids));
+  throw BadInput("unknown device '{}' (`trainfare devices` lists them){}", name,
+                 did_you_mean(name, spellings()));
+}
+
+std::vector<std::string> spellings() {
+  std::vector<std::string> names;
+  for (const Device& device : catalog()) {
+    if (const std::string family = device.id.substr(0, device.id.find('-')); find(family) == &device)
+      names.push_back(family);
+    names.push_back(device.id);
+  }
+  return names;
 }
 
 }  // namespace devices

@@ -47,6 +47,8 @@ const Device* find(std::string_view name);
 std::vector<const Device*> find_all(std::string_view name);
 // As `find`, but throws BadInput with a suggestion.
 const Device& require(std::string_view name);
+// The ids, and short names such as "a100", to suggest from.
+std::vector<std::string> spellings();
 // The first device that a description names, such as "1 K80 / 61 GB / 4 CPU". Null if none.
 const Device* find_within(std::string_view text);
 

@@ -9,20 +9,22 @@ namespace trainfare::devices {
 namespace {
 
 TEST(Catalog, KnowsTheSpellingsThatPeopleType) {
-  const std::vector<std::pair<std::string, std::string>> spellings{{"A100", "a100-40gb-sxm"},
-                                                                   {"NVIDIA A100-SXM4-80GB", "a100-80gb-sxm"},
-                                                                   {"a100 pcie", "a100-40gb-pcie"},
-                                                                   {"A10", "a10"},
-                                                                   {"NVIDIA H100 80GB HBM3", "h100-80gb-sxm"},
-                                                                   {"Tesla T4", "t4"},
-                                                                   {"RTX 3090", "rtx-3090"},
-                                                                   {"rtx3090", "rtx-3090"},
-                                                                   {"4090", "rtx-4090"},
-                                                                   {"GeForce GTX 1060 6GB", "gtx-1060"},
-                                                                   {"NVIDIA GeForce RTX 4060 Laptop GPU", "rtx-4060-laptop"},
-{"NVIDIA RTX PRO 6000 Blackwell Server Edition", "rtx-pro-6000"},
-{"V100", "v100-16gb-sxm"},{"tpu-v2-8", "tpu-v2"},
-                                                                   {"TPU v5e", "tpu-v5e"}};
+  const std::vector<std::pair<std::string, std::string>> spellings{
+      {"A100", "a100-40gb-sxm"},
+      {"NVIDIA A100-SXM4-80GB", "a100-80gb-sxm"},
+      {"a100 pcie", "a100-40gb-pcie"},
+      {"A10", "a10"},
+      {"NVIDIA H100 80GB HBM3", "h100-80gb-sxm"},
+      {"Tesla T4", "t4"},
+      {"RTX 3090", "rtx-3090"},
+      {"rtx3090", "rtx-3090"},
+      {"4090", "rtx-4090"},
+      {"GeForce GTX 1060 6GB", "gtx-1060"},
+      {"NVIDIA GeForce RTX 4060 Laptop GPU", "rtx-4060-laptop"},
+      {"NVIDIA RTX PRO 6000 Blackwell Server Edition", "rtx-pro-6000"},
+      {"V100", "v100-16gb-sxm"},
+      {"tpu-v2-8", "tpu-v2"},
+      {"TPU v5e", "tpu-v5e"}};
   for (const auto& [typed, id] : spellings) EXPECT_EQ(require(typed).id, id);
   for (const Device& device : catalog()) EXPECT_EQ(find(device.id), &device);
 }
@@ -34,8 +36,10 @@ TEST(Catalog, NeverTakesADifferentModelForTheOneAsked) {
 }
 
 TEST(Catalog, TellsAProcessorFromAnAccelerator) {
-  for (const char* label : {"cpu", "Core i5-4460", "AMD Ryzen 7 5800H", "c5.2xlarge", "n2-standard-8"}) EXPECT_TRUE(names_a_cpu(label)) << label;
-  for (const char* label : {"t4", "g5.xlarge", "my laptop", "i7 with RTX 3060", "Apple M2"}) EXPECT_FALSE(names_a_cpu(label)) << label;
+  for (const char* label : {"cpu", "Core i5-4460", "AMD Ryzen 7 5800H", "c5.2xlarge", "n2-standard-8"})
+    EXPECT_TRUE(names_a_cpu(label)) << label;
+  for (const char* label : {"t4", "g5.xlarge", "my laptop", "i7 with RTX 3060", "Apple M2"})
+    EXPECT_FALSE(names_a_cpu(label)) << label;
 }
 
 GroupLimits limits_with(const std::vector<std::pair<std::string, std::string>>& files) {

@@ -44,7 +44,8 @@ std::optional<std::int64_t> device_count_in(std::string_view text) {
 
 // A slice's number counts cores, two to a chip, except in the generations with one core a chip.
 std::optional<std::int64_t> chips_in_slice(std::string_view name, const Device& device) {
-  const std::optional<std::int64_t> size = device.is_tpu() ? device_count_in(name.substr(name.find_last_of("-_ ") + 1)) : std::nullopt;
+  const std::optional<std::int64_t> size =
+      device.is_tpu() ? device_count_in(name.substr(name.find_last_of("-_ ") + 1)) : std::nullopt;
   return size && !device.id.ends_with('e') ? std::max<std::int64_t>(1, *size / 2) : size;
 }
 
@@ -56,7 +57,8 @@ std::optional<Machine> several(std::string_view name) {
     const std::array sides{name.substr(0, mark), name.substr(mark + 1)};
     for (const std::size_t side : {0, 1}) {
       const std::optional<std::int64_t> count = device_count_in(sides.at(side));
-      if (const Device* device = count ? find(sides.at(1 - side)) : nullptr) return Machine{device->id, count};
+      if (const Device* device = count ? find(sides.at(1 - side)) : nullptr)
+        return Machine{device->id, count};
     }
   }
   return std::nullopt;
@@ -65,7 +67,8 @@ std::optional<Machine> several(std::string_view name) {
 }  // namespace
 
 bool names_a_cpu(std::string_view label) {
-  static const RE2 pattern(R"((?i)\b(cpus?|xeon|epyc|ryzen|threadripper|i[3579]|core ultra)\b|^[cmrt]\d\w*\.\w+$|^[cemnt]\d\w?-(standard|high))");
+  static const RE2 pattern(
+      R"((?i)\b(cpus?|xeon|epyc|ryzen|threadripper|i[3579]|core ultra)\b|^[cmrt]\d\w*\.\w+$|^[cemnt]\d\w?-(standard|high))");
   return RE2::PartialMatch(label, pattern) && find_within(label) == nullptr;
 }
 
@@ -98,7 +101,8 @@ const Device* find_within(std::string_view text) {
       const Device* device = find(name);
       // An RTX 3080 Ti is not an RTX 3080.
       const std::string word = letters_and_digits(words[last]);
-      if (device == nullptr && longest != nullptr && (word == "ti" || word == "super" || word == "laptop")) return nullptr;
+      if (device == nullptr && longest != nullptr && (word == "ti" || word == "super" || word == "laptop"))
+        return nullptr;
       if (device != nullptr) longest = device;
     }
     if (longest != nullptr) return longest;

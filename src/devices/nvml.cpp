@@ -34,11 +34,15 @@ bool call(const char* name, Arguments... arguments) {
 
 GpuReading read_gpu(void* device) {
   GpuReading gpu;
-  if (std::array<char, 97> name{}; call("nvmlDeviceGetName", device, name.data(), 96U)) gpu.name = name.data();
-  if (Memory memory{}; call("nvmlDeviceGetMemoryInfo", device, &memory)) gpu.used_bytes = static_cast<std::int64_t>(memory.used);
-  if (Utilization use{}; call("nvmlDeviceGetUtilizationRates", device, &use)) gpu.busy_share = use.gpu_percent / 100.0;
+  if (std::array<char, 97> name{}; call("nvmlDeviceGetName", device, name.data(), 96U))
+    gpu.name = name.data();
+  if (Memory memory{}; call("nvmlDeviceGetMemoryInfo", device, &memory))
+    gpu.used_bytes = static_cast<std::int64_t>(memory.used);
+  if (Utilization use{}; call("nvmlDeviceGetUtilizationRates", device, &use))
+    gpu.busy_share = use.gpu_percent / 100.0;
   std::array<Process, 256> processes{};
-  if (unsigned count = processes.size(); call("nvmlDeviceGetComputeRunningProcesses_v3", device, &count, processes.data())) {
+  if (unsigned count = processes.size();
+      call("nvmlDeviceGetComputeRunningProcesses_v3", device, &count, processes.data())) {
     std::vector<unsigned>& ids = gpu.processes.emplace();
     for (unsigned i = 0; i < count; ++i) ids.push_back(processes.at(i).id);
   }

@@ -18,27 +18,33 @@ constexpr double kDoubtOfAShortSample = 1.1;
 constexpr double kInputBoundShare = 0.3;
 
 std::optional<std::int64_t> count_of(std::optional<double> value) {
-  return value >= 0.5 && value < 1e17 ? std::optional<std::int64_t>(std::llround(value.value_or(0))) : std::nullopt;
+  return value >= 0.5 && value < 1e17 ? std::optional<std::int64_t>(std::llround(value.value_or(0)))
+                                      : std::nullopt;
 }
 
 // A ratio of two rates that is some count of devices or of accumulated batches.
 std::optional<std::int64_t> whole_multiple(double ratio) {
-  return ratio > 1.7 && ratio < 1000 && std::abs((ratio / std::round(ratio)) - 1) < 0.12 ? count_of(ratio) : std::nullopt;
+  return ratio > 1.7 && ratio < 1000 && std::abs((ratio / std::round(ratio)) - 1) < 0.12 ? count_of(ratio)
+                                                                                         : std::nullopt;
 }
 
 // Returns the number of devices, if that is what the disagreement shows.
 std::optional<std::int64_t> check_printed_rate(const Timing& timing, const Counter& counter, RunRecord& run) {
   if (!timing.printed_seconds_per_step) return std::nullopt;
   const double ratio = timing.pace.seconds_per_step / *timing.printed_seconds_per_step;
-  if (std::max(ratio, 1 / ratio) < kDisagreementRatio + timing.printed_rounding_share + timing.pace.rounding_share) return std::nullopt;
+  if (std::max(ratio, 1 / ratio) <
+      kDisagreementRatio + timing.printed_rounding_share + timing.pace.rounding_share)
+    return std::nullopt;
 
   const std::optional<std::int64_t> multiple = whole_multiple(ratio);
-  std::string cause = ratio > 1 ? "the printed figure probably leaves out loading data, or work queued on the GPU"
-                                : "the printed figure is probably an average that still includes the warm-up";
+  std::string cause = ratio > 1
+                          ? "the printed figure probably leaves out loading data, or work queued on the GPU"
+                          : "the printed figure is probably an average that still includes the warm-up";
   if (multiple) {
     cause = counter.prints_time_per_device
                 ? fmt::format("this script divides a step's time among its {} GPUs", *multiple)
-                : fmt::format("it probably divides by {0} GPUs, or times one of {0} accumulated batches", *multiple);
+                : fmt::format("it probably divides by {0} GPUs, or times one of {0} accumulated batches",
+                              *multiple);
   }
   run.warnings.push_back(fmt::format("the log prints {} a {}, but its timestamps give {}, which is used: {}",
                                      format_seconds(*timing.printed_seconds_per_step), counter.unit,
@@ -53,45 +59,57 @@ void warn_of_pace(const Timing& timing, const Series& series, RunRecord& run) {
   const bool is_short = pace.steady_intervals < kLeastIntervals || pace.steady_seconds < kLeastSeconds;
   if (pace.includes_warm_up) {
     warnings.emplace_back(
-        "the sample is too short to separate warm-up: there is one time for all of it, and if the job had been "
+        "the sample is too short to separate warm-up: there is one time for all of it, and if the job had "
+        "been "
         "resumed the rate is too fast");
   } else if (is_short) {
-    warnings.push_back(fmt::format("the sample is short: {} of steady training in {} interval{}; measure for longer",
-                                   format_seconds(pace.steady_seconds), pace.steady_intervals, pace.steady_intervals == 1 ? "" : "s"));
+    warnings.push_back(fmt::format(
+        "the sample is short: {} of steady training in {} interval{}; measure for longer",
+        format_seconds(pace.steady_seconds), pace.steady_intervals, pace.steady_intervals == 1 ? "" : "s"));
   } else if (pace.steady_intervals >= 2 * kLeastIntervals &&
-             std::max(pace.late / pace.early, pace.early / pace.late) > kDriftRatio + (3 * pace.rounding_share)) {
-    warnings.push_back(fmt::format("the rate drifts from {} to {} per {}; {}", format_seconds(pace.early), format_seconds(pace.late), unit,
-                                   pace.late > pace.early ? "look for overheating, another job on the machine, or a growing buffer"
-                                                          : "a cache may still have been filling"));
+             std::max(pace.late / pace.early, pace.early / pace.late) >
+                 kDriftRatio + (3 * pace.rounding_share)) {
+    warnings.push_back(fmt::format(
+        "the rate drifts from {} to {} per {}; {}", format_seconds(pace.early), format_seconds(pace.late),
+        unit,
+        pace.late > pace.early ? "look for overheating, another job on the machine, or a growing buffer"
+                               : "a cache may still have been filling"));
   }
   if (pace.includes_warm_up || is_short) {
     run.seconds_per_step_low = std::min(pace.low, pace.seconds_per_step / kDoubtOfAShortSample);
     run.seconds_per_step_high = std::max(pace.high, pace.seconds_per_step * kDoubtOfAShortSample);
   }
   if (pace.includes_pauses || series.counter().includes_evaluation) {
-    warnings.push_back(fmt::format("the time per {} includes evaluation or saving, which this log does not time apart", unit));
+    warnings.push_back(fmt::format(
+        "the time per {} includes evaluation or saving, which this log does not time apart", unit));
   }
   if (pace.counter_jumped) {
-    warnings.emplace_back("the counter jumps, as in a resumed job; the rates that it printed itself are inflated");
+    warnings.emplace_back(
+        "the counter jumps, as in a resumed job; the rates that it printed itself are inflated");
   }
   if (pace.other_stretch_seconds_per_step) {
-    warnings.push_back(fmt::format("the log has a restart, with another stretch at {} per {}; the longest is used",
-                                   format_seconds(*pace.other_stretch_seconds_per_step), unit));
+    warnings.push_back(
+        fmt::format("the log has a restart, with another stretch at {} per {}; the longest is used",
+                    format_seconds(*pace.other_stretch_seconds_per_step), unit));
   }
   if (pace.stall_seconds > 0) {
-    warnings.push_back(fmt::format("one gap of {} is left out of the pauses, since it did not recur; was the machine asleep?",
-                                   format_seconds(pace.stall_seconds)));
+    warnings.push_back(fmt::format(
+        "one gap of {} is left out of the pauses, since it did not recur; was the machine asleep?",
+        format_seconds(pace.stall_seconds)));
   }
   if (timing.guessed_that_time_spans_lines) {
-    warnings.emplace_back("each line's time is taken to cover all steps since the line before; if it is one step's, name it step_time in --pattern");
+    warnings.emplace_back(
+        "each line's time is taken to cover all steps since the line before; if it is one step's, name it "
+        "step_time in --pattern");
   }
 }
 
 void add_curve(const Series& series, const Timing& timing, const Evidence& evidence, RunRecord& run) {
   const double seconds_per_step = timing.pace.seconds_per_step + run.pause_seconds_per_step.value_or(0);
   const auto seconds_at = [&](double steps, std::optional<double> clock_seconds) {
-    return clock_seconds && timing.clock_offset_seconds ? *clock_seconds + *timing.clock_offset_seconds
-                                                        : run.startup_seconds.value_or(0) + (steps * seconds_per_step);
+    return clock_seconds && timing.clock_offset_seconds
+               ? *clock_seconds + *timing.clock_offset_seconds
+               : run.startup_seconds.value_or(0) + (steps * seconds_per_step);
   };
   run.seconds = seconds_at(series.steps(), series.clock_seconds());
   if (series.counter().only_counts_lines) return;
@@ -99,13 +117,14 @@ void add_curve(const Series& series, const Timing& timing, const Evidence& evide
   const Curve& curve = series.curve();
   const std::optional<double> steps_per_epoch = series.steps_per_epoch();
   for (const Curve::Point& point : curve.points()) {
-    run.curve.push_back({.step = std::llround(point.steps),
-                         .seconds = seconds_at(point.steps, point.clock_seconds),
-                         .loss = point.loss,
-                         .test_loss = point.test_loss,
-                         .accuracy = point.accuracy,
-                         .top5_accuracy = point.top5,
-                         .epoch = steps_per_epoch ? std::optional(point.steps / *steps_per_epoch) : std::nullopt});
+    run.curve.push_back(
+        {.step = std::llround(point.steps),
+         .seconds = seconds_at(point.steps, point.clock_seconds),
+         .loss = point.loss,
+         .test_loss = point.test_loss,
+         .accuracy = point.accuracy,
+         .top5_accuracy = point.top5,
+         .epoch = steps_per_epoch ? std::optional(point.steps / *steps_per_epoch) : std::nullopt});
     if (point.accuracy) run.accuracy = point.accuracy;
     run.seconds = std::max(run.seconds, run.curve.back().seconds);
   }
@@ -114,11 +133,13 @@ void add_curve(const Series& series, const Timing& timing, const Evidence& evide
   run.first_loss = losses.first_loss();
   run.loss = losses.last_loss();
   if (const auto steps = losses.steps_at_first_nan()) {
-    run.warnings.push_back(fmt::format("the loss is NaN or infinite{}; such steps can run at another speed",
-                                       has_loss ? fmt::format(" at {} {}", run.step_unit, format_count(std::llround(*steps))) : ""));
+    run.warnings.push_back(fmt::format(
+        "the loss is NaN or infinite{}; such steps can run at another speed",
+        has_loss ? fmt::format(" at {} {}", run.step_unit, format_count(std::llround(*steps))) : ""));
   }
   if (run.target_accuracy && curve.has_train_accuracy()) {
-    run.warnings.emplace_back("the target is judged on training accuracy, since the log has none on held-out data");
+    run.warnings.emplace_back(
+        "the target is judged on training accuracy, since the log has none on held-out data");
   }
 }
 
@@ -133,7 +154,8 @@ void add_target(const Facts& facts, RunRecord& run) {
   if (!run.target_accuracy || run.seconds_to_target) return;
   std::optional<double> best;
   for (const record::CurvePoint& point : run.curve) best = std::max(best, run.target_metric_at(point));
-  run.warnings.push_back(best ? fmt::format("the target of {:g}% was not reached: the best was {:.2f}%", *run.target_accuracy * 100, *best * 100)
+  run.warnings.push_back(best ? fmt::format("the target of {:g}% was not reached: the best was {:.2f}%",
+                                            *run.target_accuracy * 100, *best * 100)
                               : "the log has no such accuracy, so there is no time to the target");
 }
 
@@ -159,7 +181,8 @@ RunRecord begin_record(const std::string& source, const std::string& name, const
 
 std::optional<double> whole_batch_of(const Options& options) {
   if (!options.batch_per_device) return std::nullopt;
-  return static_cast<double>(*options.batch_per_device) * static_cast<double>(options.device_count.value_or(1));
+  return static_cast<double>(*options.batch_per_device) *
+         static_cast<double>(options.device_count.value_or(1));
 }
 
 void apply_sizes(const Options& options, RunRecord& run) {
@@ -174,12 +197,14 @@ void apply_sizes(const Options& options, RunRecord& run) {
     run.examples_per_step = *options.batch_per_device * run.device_count;
   }
   if (!run.dataset_size && run.steps_per_epoch && run.examples_per_step) {
-    run.dataset_size = count_of(static_cast<double>(*run.steps_per_epoch) * static_cast<double>(*run.examples_per_step));
+    run.dataset_size =
+        count_of(static_cast<double>(*run.steps_per_epoch) * static_cast<double>(*run.examples_per_step));
   }
   if (options.size.is_given()) run.total_steps = count_of(std::max(1.0, record::steps_in(options.size, run)));
 }
 
-void conclude(const Evidence::Finding& finding, const Evidence& evidence, const Options& options, RunRecord& run) {
+void conclude(const Evidence::Finding& finding, const Evidence& evidence, const Options& options,
+              RunRecord& run) {
   const Series& series = *finding.series;
   const Timing& timing = finding.timing;
   const Counter& counter = series.counter();
@@ -202,19 +227,22 @@ void conclude(const Evidence::Finding& finding, const Evidence& evidence, const 
   const double pause = timing.pause_seconds_per_step + (unseen_seconds / std::max(1.0, series.steps()));
   if (timing.has_seen_every_pause || pause > 0) run.pause_seconds_per_step = pause;
   run.input_seconds_per_step = timing.data_seconds_per_step;
-  if (timing.data_seconds_per_step > kInputBoundShare * timing.pace.seconds_per_step) run.bottleneck = "input";
+  if (timing.data_seconds_per_step > kInputBoundShare * timing.pace.seconds_per_step)
+    run.bottleneck = "input";
 
   const std::optional<std::int64_t> sharing_devices = check_printed_rate(timing, counter, run);
   if (!run.device) run.device = facts.device;
   if (!run.precision) run.precision = facts.precision;
   if (!run.price_per_hour) run.price_per_hour = facts.price_per_hour;
   if (!options.device_count) run.device_count = sharing_devices.value_or(facts.device_count.value_or(1));
-  run.examples_per_step = count_of(series.job()[Field::batch] * static_cast<double>(sharing_devices.value_or(1)));
+  run.examples_per_step =
+      count_of(series.job()[Field::batch] * static_cast<double>(sharing_devices.value_or(1)));
   apply_sizes(options, run);
 
   if (!facts.is_dawnbench) warn_of_pace(timing, series, run);  // An entry stands as it was submitted.
   if (finding.may_not_be_training) {
-    run.warnings.emplace_back("this is the longest progress bar, but nothing shows that it counts training steps");
+    run.warnings.emplace_back(
+        "this is the longest progress bar, but nothing shows that it counts training steps");
   }
   add_curve(series, timing, evidence, run);
   add_target(facts, run);

@@ -11,7 +11,8 @@ namespace trainfare::measure {
 record::RunRecord begin_record(const std::string& source, const std::string& name, const Options& options);
 
 // Adds what the log showed, and warns of what is doubtful in it.
-void conclude(const Evidence::Finding& finding, const Evidence& evidence, const Options& options, record::RunRecord& run);
+void conclude(const Evidence::Finding& finding, const Evidence& evidence, const Options& options,
+              record::RunRecord& run);
 
 // The user's batch size and job size, once the unit of a step is known.
 void apply_sizes(const Options& options, record::RunRecord& run);

@@ -9,7 +9,8 @@ namespace {
 constexpr std::size_t kMostPoints = 1024;
 
 std::optional<double> finite(const Observation& observation, Field field) {
-  return observation.has(field) && std::isfinite(observation[field]) ? std::optional(observation[field]) : std::nullopt;
+  return observation.has(field) && std::isfinite(observation[field]) ? std::optional(observation[field])
+                                                                     : std::nullopt;
 }
 
 // Some benchmarks log an error, or its negative, under the name of accuracy.
@@ -20,8 +21,11 @@ std::optional<double> accuracy_in(const Observation& observation, Field field) {
 
 // Adds what `point` lacks. False if the two are at different steps, or disagree.
 bool absorb(Curve::Point& point, const Curve::Point& other) {
-  constexpr std::array kValues{&Curve::Point::loss, &Curve::Point::test_loss, &Curve::Point::accuracy, &Curve::Point::top5};
-  const auto disagrees = [&](auto value) { return point.*value && other.*value && point.*value != other.*value; };
+  constexpr std::array kValues{&Curve::Point::loss, &Curve::Point::test_loss, &Curve::Point::accuracy,
+                               &Curve::Point::top5};
+  const auto disagrees = [&](auto value) {
+    return point.*value && other.*value && point.*value != other.*value;
+  };
   if (point.steps != other.steps || std::ranges::any_of(kValues, disagrees)) return false;
   for (const auto value : kValues) {
     if (!(point.*value)) point.*value = other.*value;
@@ -43,10 +47,12 @@ void Curve::Thinned::add(Point point) {
   points.push_back(point);
   if (points.size() < kMostPoints) return;
 
-  const bool spares_best = static_cast<std::size_t>(std::ranges::count_if(points, &Point::is_best)) < kMostPoints * 3 / 4;
+  const bool spares_best =
+      static_cast<std::size_t>(std::ranges::count_if(points, &Point::is_best)) < kMostPoints * 3 / 4;
   std::size_t place = 0;
   points.pop_back();
-  std::erase_if(points, [&](const Point& kept) { return !(spares_best && kept.is_best) && place++ % 2 == 1; });
+  std::erase_if(points,
+                [&](const Point& kept) { return !(spares_best && kept.is_best) && place++ % 2 == 1; });
   points.push_back(point);
   stride *= 2;
 }
@@ -55,12 +61,14 @@ void Curve::add(double steps, std::optional<double> clock_seconds, const Observa
   if (const auto loss = finite(observation, Field::loss)) {
     if (!first_loss_ && !steps_at_first_nan_) first_loss_ = loss;
     last_loss_ = loss;
-    if (losses_.points.empty() || losses_.points.back().steps != steps) losses_.add({steps, clock_seconds, loss});
+    if (losses_.points.empty() || losses_.points.back().steps != steps)
+      losses_.add({steps, clock_seconds, loss});
   } else if (observation.has(Field::loss)) {
     last_loss_.reset();
     if (!steps_at_first_nan_) steps_at_first_nan_ = steps;
   }
-  if (const auto accuracy = accuracy_in(observation, Field::train_accuracy); accuracy && !has_test_accuracy_) {
+  if (const auto accuracy = accuracy_in(observation, Field::train_accuracy);
+      accuracy && !has_test_accuracy_) {
     train_accuracies_.add({.steps = steps, .clock_seconds = clock_seconds, .accuracy = accuracy});
   }
 

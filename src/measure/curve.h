@@ -31,7 +31,9 @@ class Curve {
   [[nodiscard]] std::optional<double> last_loss() const { return last_loss_; }
   [[nodiscard]] std::optional<double> steps_at_first_nan() const { return steps_at_first_nan_; }
   // The log has no accuracy on held-out data, so the curve has that on the training data.
-  [[nodiscard]] bool has_train_accuracy() const { return !has_test_accuracy_ && !train_accuracies_.points.empty(); }
+  [[nodiscard]] bool has_train_accuracy() const {
+    return !has_test_accuracy_ && !train_accuracies_.points.empty();
+  }
 
  private:
   // Keeps one point in `stride`, and the last.

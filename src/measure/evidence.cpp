@@ -31,7 +31,9 @@ Evidence::Entry& Evidence::entry_for(const Counter& counter, double total) {
 }
 
 void Evidence::observe(const Counter& counter, const Observation& observation) {
-  const auto is_sane = [&](Field field) { return observation[field] >= 0 && observation[field] < kMostSteps; };
+  const auto is_sane = [&](Field field) {
+    return observation[field] >= 0 && observation[field] < kMostSteps;
+  };
   if (!is_sane(Field::step) || !is_sane(Field::total) || !is_sane(Field::epoch)) return;
   if (observation.has(Field::timestamp)) note_timestamp(observation[Field::timestamp]);
   Entry& entry = entry_for(counter, observation[Field::total]);
@@ -95,8 +97,9 @@ std::optional<Evidence::Finding> Evidence::best() const {
     if (counter.weight <= weight::kGeneral && series.positions() < 2) continue;
 
     // An outer loop covers the same time as an inner one, and tells less.
-    const double score = counter.weight * pace.steady_seconds * (has_loss ? 3 : 1) * (counter.unit == "epoch" ? 0.2 : 1) *
-                         (pace.includes_warm_up ? 0.1 : 1) * std::pow(static_cast<double>(series.positions()), 0.05);
+    const double score = counter.weight * pace.steady_seconds * (has_loss ? 3 : 1) *
+                         (counter.unit == "epoch" ? 0.2 : 1) * (pace.includes_warm_up ? 0.1 : 1) *
+                         std::pow(static_cast<double>(series.positions()), 0.05);
     if (score > best_score) {
       best = {&series, *timing, is_plain_bar};
       best_score = score;
@@ -109,7 +112,9 @@ double Evidence::evaluation_seconds() const {
   double seconds = 0;
   for (const auto& entry : entries_) {
     const auto timing = entry->series.counter().times_evaluation ? entry->series.timing() : std::nullopt;
-    if (timing) seconds += (timing->pace.seconds_per_step + timing->pace.pause_seconds_per_step) * entry->series.steps();
+    if (timing)
+      seconds +=
+          (timing->pace.seconds_per_step + timing->pace.pause_seconds_per_step) * entry->series.steps();
   }
   return seconds;
 }

@@ -2,12 +2,13 @@
 
 // A kind of console log, as patterns.
 //
-// Patterns are RE2's, and see a line's shape (line_matcher.h): each number is one digit, each run of blanks one
-// space, and each run of non-ASCII bytes one \x80. `{name}` captures a field, after an optional space; slots.cpp
-// lists the names. `{}` is any number.
+// Patterns are RE2's, and see a line's shape (line_matcher.h): each number is one digit, each run of blanks
+// one space, and each run of non-ASCII bytes one \x80. `{name}` captures a field, after an optional space;
+// slots.cpp lists the names. `{}` is any number.
 //
-// A line without a counter is remembered, and its fields join the format's next line that has one. Timestamps,
-// losses and accuracies are found on every line (formats/common.cpp), so a format seldom needs to capture them.
+// A line without a counter is remembered, and its fields join the format's next line that has one.
+// Timestamps, losses and accuracies are found on every line (formats/common.cpp), so a format seldom needs to
+// capture them.
 
 #include <functional>
 #include <string>

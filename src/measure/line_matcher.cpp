@@ -35,7 +35,10 @@ constexpr std::array<Kind, 256> kKinds = [] {
 constexpr std::array<char, 256> kShapeLetters = [] {
   std::array<char, 256> letters{};
   for (std::size_t i = 0; i < letters.size(); ++i) {
-    letters[i] = kKinds[i] == wide ? '\x80' : kKinds[i] == digit ? '0' : kKinds[i] == blank ? ' ' : static_cast<char>(i);
+    letters[i] = kKinds[i] == wide    ? '\x80'
+                 : kKinds[i] == digit ? '0'
+                 : kKinds[i] == blank ? ' '
+                                      : static_cast<char>(i);
   }
   return letters;
 }();
@@ -56,7 +59,8 @@ class Extractor {
 
   void add_to(LineMatcher::Match& match, std::string_view shape) {
     if (!regex_) compile();
-    if (!regex_->Match(shape, 0, shape.size(), RE2::UNANCHORED, groups_.data(), groups_.size() > 1 ? static_cast<int>(groups_.size()) : 0)) {
+    if (!regex_->Match(shape, 0, shape.size(), RE2::UNANCHORED, groups_.data(),
+                       groups_.size() > 1 ? static_cast<int>(groups_.size()) : 0)) {
       return;
     }
     match.flags |= flags_;
@@ -77,7 +81,8 @@ class Extractor {
   void compile() {
     regex_ = std::make_unique<RE2>(text_, options_with(std::int64_t{1} << 20U));
     if (!regex_->ok()) throw Error("a built-in pattern is wrong: {}", regex_->error());
-    for (const auto& [index, name] : regex_->CapturingGroupNames()) slots_.emplace_back(index, find_slot(name));
+    for (const auto& [index, name] : regex_->CapturingGroupNames())
+      slots_.emplace_back(index, find_slot(name));
     groups_.resize(regex_->NumberOfCapturingGroups() + 1);
   }
 
@@ -101,7 +106,8 @@ struct LineMatcher::Patterns {
     std::ranges::sort(matching);
     for (const int index : matching) {
       auto& [format, extractor] = mains[index];
-      if (result.matches.empty() || result.matches.back().format != format) result.matches.push_back({format});
+      if (result.matches.empty() || result.matches.back().format != format)
+        result.matches.push_back({format});
       extractor.add_to(result.matches.back(), shape);
     }
     for (Match& match : result.matches) {
@@ -121,9 +127,11 @@ struct LineMatcher::Patterns {
 LineMatcher::LineMatcher(std::span<const Format> formats) : patterns_(std::make_unique<Patterns>()) {
   for (const Format& format : formats) {
     for (const Pattern& pattern : format.patterns) {
-      const Extractor& extractor = patterns_->mains.emplace_back(patterns_->details.size(), Extractor(pattern)).second;
+      const Extractor& extractor =
+          patterns_->mains.emplace_back(patterns_->details.size(), Extractor(pattern)).second;
       std::string error;
-      if (patterns_->any.Add(extractor.text(), &error) < 0) throw Error("a built-in pattern is wrong: {}", error);
+      if (patterns_->any.Add(extractor.text(), &error) < 0)
+        throw Error("a built-in pattern is wrong: {}", error);
     }
     patterns_->details.emplace_back(format.details.begin(), format.details.end());
   }
@@ -167,7 +175,8 @@ const std::vector<LineMatcher::Match>& LineMatcher::match(std::string_view line,
 
   // A cut line still counts if it has the shape of an earlier one, and its last number is no shorter.
   const std::size_t last_number = line_.find_last_not_of("0123456789.:") + 1;
-  const std::size_t earlier_length = std::exchange(found->second.last_number_length, line_.size() - last_number);
+  const std::size_t earlier_length =
+      std::exchange(found->second.last_number_length, line_.size() - last_number);
   const bool is_whole = is_complete || (!is_new && line_.size() - last_number >= earlier_length);
   trusted_bytes_ = is_whole ? line_.size() : last_number;
   return found->second.matches;

@@ -2,9 +2,9 @@
 
 // Finds which formats a line is in, and where its fields are.
 //
-// Extracting groups with a regular expression runs at a few tens of megabytes a second, and a log is the same few
-// lines again and again with other numbers. So a line is reduced to its shape, "step 0, loss = 0.0", the patterns
-// run once for each shape, and all later lines of that shape cost one pass and one look-up.
+// Extracting groups with a regular expression runs at a few tens of megabytes a second, and a log is the same
+// few lines again and again with other numbers. So a line is reduced to its shape, "step 0, loss = 0.0", the
+// patterns run once for each shape, and all later lines of that shape cost one pass and one look-up.
 
 #include <cstdint>
 #include <memory>

@@ -1,6 +1,7 @@
 #pragma once
 
-// From whatever a user has of a training job to a run record. Each throws BadInput if there is no timing in it.
+// From whatever a user has of a training job to a run record. Each throws BadInput if there is no timing in
+// it.
 
 #include <cstdint>
 #include <filesystem>
@@ -33,12 +34,13 @@ struct Options {
 record::RunRecord measure_file(const std::filesystem::path& path, const Options& options);
 
 // `options.size` is what took `seconds`, of which `startup_seconds` went before the first step.
-record::RunRecord measure_stopwatch(double seconds, std::optional<double> startup_seconds, const Options& options);
+record::RunRecord measure_stopwatch(double seconds, std::optional<double> startup_seconds,
+                                    const Options& options);
 
 struct Watch {
   std::vector<std::string> command;
-  double training_seconds = 120;               // At most, from the first step.
-  std::optional<double> wait_seconds;          // For the first step.
+  double training_seconds = 120;       // At most, from the first step.
+  std::optional<double> wait_seconds;  // For the first step.
   bool runs_whole = false;
   std::function<void(std::string_view output)> show;
   std::function<bool()> wants_to_stop;

@@ -29,7 +29,8 @@ constexpr double kSettledDriftShare = 0.05;
 
 bool has_settled(const Evidence::Finding& finding) {
   const PaceSummary& pace = finding.timing.pace;
-  return !finding.may_not_be_training && pace.steady_seconds >= kSettledSeconds && pace.steady_intervals >= kSettledIntervals &&
+  return !finding.may_not_be_training && pace.steady_seconds >= kSettledSeconds &&
+         pace.steady_intervals >= kSettledIntervals &&
          pace.standard_error_share + pace.rounding_share <= kSettledErrorShare &&
          std::abs((pace.late / pace.early) - 1) <= kSettledDriftShare;
 }
@@ -78,7 +79,8 @@ class Watcher {
   bool take(const std::string& output) {
     if (output.empty()) return false;
     // A bar's line ends only when the next begins, which would stamp it a step late.
-    const bool is_bar = output.starts_with('\r') && output.find('\n') == std::string::npos && output.size() < kMostBarBytes;
+    const bool is_bar =
+        output.starts_with('\r') && output.find('\n') == std::string::npos && output.size() < kMostBarBytes;
     log_->feed(is_bar ? output + "\r" : output, seconds());
     watch_->show(output);
     ends_line_ = output.ends_with('\n');
@@ -90,7 +92,8 @@ class Watcher {
     const std::optional<Evidence::Finding> finding = evidence_->best();
     if (finding) usage_->mark_training();
     if (watch_->runs_whole) return std::nullopt;
-    if (!finding) return seconds() > wait_seconds_of(*watch_) ? std::optional(Ending::no_steps) : std::nullopt;
+    if (!finding)
+      return seconds() > wait_seconds_of(*watch_) ? std::optional(Ending::no_steps) : std::nullopt;
     if (has_settled(*finding)) return Ending::settled;
     const double training_seconds = seconds() - finding->series->first_timestamp().value_or(0);
     return training_seconds >= watch_->training_seconds ? std::optional(Ending::timed_out) : std::nullopt;
@@ -105,10 +108,14 @@ class Watcher {
 };
 
 [[noreturn]] void refuse(Ending ending, int exit_status, const Watch& watch) {
-  if (exit_status != 0) throw Error("the command failed with status {} before it had shown two steps", exit_status);
-  const std::string when = ending == Ending::no_steps ? fmt::format(" in {} (--wait allows longer)", format_seconds(wait_seconds_of(watch))) : "";
+  if (exit_status != 0)
+    throw Error("the command failed with status {} before it had shown two steps", exit_status);
+  const std::string when = ending == Ending::no_steps ? fmt::format(" in {} (--wait allows longer)",
+                                                                    format_seconds(wait_seconds_of(watch)))
+                                                      : "";
   throw BadInput(
-      "there is no timing: the command printed no two steps{}. Have it print a line such as 'step 10' now and then, or "
+      "there is no timing: the command printed no two steps{}. Have it print a line such as 'step 10' now "
+      "and then, or "
       "describe its lines with --pattern",
       when);
 }
@@ -118,7 +125,8 @@ class Watcher {
 record::RunRecord measure_command(const Watch& watch, const Options& options) {
   std::vector<std::string> words;
   std::ranges::transform(watch.command, std::back_inserter(words), shell_word);
-  record::RunRecord run = begin_record(fmt::format("{}", fmt::join(words, " ")), name_for(watch.command), options);
+  record::RunRecord run =
+      begin_record(fmt::format("{}", fmt::join(words, " ")), name_for(watch.command), options);
 
   Evidence evidence;
   evidence.fix_start(0);
@@ -142,14 +150,19 @@ record::RunRecord measure_command(const Watch& watch, const Options& options) {
 
   const double seconds_per_step = finding->timing.pace.seconds_per_step;
   if (run.device_busy_share && run.bottleneck != "arithmetic") {
-    run.input_seconds_per_step = std::max(run.input_seconds_per_step.value_or(0), (1 - *run.device_busy_share) * seconds_per_step);
+    run.input_seconds_per_step =
+        std::max(run.input_seconds_per_step.value_or(0), (1 - *run.device_busy_share) * seconds_per_step);
   }
   if (ending == Ending::timed_out && !has_settled(*finding)) {
-    run.warnings.push_back(fmt::format("stopped after {} of training, before the rate had settled; --for allows longer",
-                                       format_seconds(watch.training_seconds)));
+    run.warnings.push_back(
+        fmt::format("stopped after {} of training, before the rate had settled; --for allows longer",
+                    format_seconds(watch.training_seconds)));
   }
-  if (run.pause_seconds_per_step.value_or(0) < kLeastPauseShare * seconds_per_step && !finding->timing.pace.includes_pauses) {
-    run.warnings.push_back(fmt::format("no evaluation pause was seen{}", ending == Ending::exited ? "" : ", so the whole job may take longer; --whole lets it finish"));
+  if (run.pause_seconds_per_step.value_or(0) < kLeastPauseShare * seconds_per_step &&
+      !finding->timing.pace.includes_pauses) {
+    run.warnings.push_back(fmt::format(
+        "no evaluation pause was seen{}",
+        ending == Ending::exited ? "" : ", so the whole job may take longer; --whole lets it finish"));
   }
   if (ending != Ending::exited) run.status = record::status::kStopped;
   if (exit_status != 0) {

@@ -19,7 +19,9 @@ enum class Kind : std::uint8_t { text, notebook, trainer_state, dawnbench_entry,
 Kind kind_of(std::string_view start) {
   start = trimmed(start);
   if (!start.starts_with('{')) return Kind::text;
-  const auto has = [&](std::string_view key) { return start.find(fmt::format("\"{}\"", key)) != std::string_view::npos; };
+  const auto has = [&](std::string_view key) {
+    return start.find(fmt::format("\"{}\"", key)) != std::string_view::npos;
+  };
   if (has("nbformat") || (has("cells") && has("cell_type"))) return Kind::notebook;
   if (has("log_history")) return Kind::trainer_state;
   if (has("hardware") && has("framework") && start.ends_with('}')) return Kind::dawnbench_entry;
@@ -32,16 +34,17 @@ fs::path history_in(const fs::path& folder) {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     const std::string name = entry.path().filename().string();
-    const bool is_history = name.find("tfevents") != std::string::npos || name == "trainer_state.json" || name == "results.csv" ||
-                            name == "progress.csv" || name.ends_with(".log");
+    const bool is_history = name.find("tfevents") != std::string::npos || name == "trainer_state.json" ||
+                            name == "results.csv" || name == "progress.csv" || name.ends_with(".log");
     if (is_history) names.push_back(name);
   }
   if (names.size() == 1) return folder / names[0];
   std::ranges::sort(names);
   const std::size_t count = names.size();
   names.resize(std::min<std::size_t>(count, 3));
-  throw BadInput("{} is a folder with {} logs{}{}; name one file", folder.string(), count == 0 ? "no" : std::to_string(count),
-                 count == 0 ? "" : ", such as ", fmt::join(names, ", "));
+  throw BadInput("{} is a folder with {} logs{}{}; name one file", folder.string(),
+                 count == 0 ? "no" : std::to_string(count), count == 0 ? "" : ", such as ",
+                 fmt::join(names, ", "));
 }
 
 // "train" for train.log.gz.
@@ -70,10 +73,13 @@ void read_any(const fs::path& path, const std::string& origin, const Options& op
   const std::string start = peek(source);
   if (start.empty()) throw BadInput("{} is empty", origin);
   if (looks_binary(start)) {
-    throw BadInput("{} is binary data, not a log; only gzip is unpacked, and a spreadsheet must be saved as CSV", origin);
+    throw BadInput(
+        "{} is binary data, not a log; only gzip is unpacked, and a spreadsheet must be saved as CSV",
+        origin);
   }
   const Kind kind = kind_of(start);
-  if (kind == Kind::run_record) throw BadInput("{} is a run record already; give it to compare or plan", origin);
+  if (kind == Kind::run_record)
+    throw BadInput("{} is a run record already; give it to compare or plan", origin);
   if (kind == Kind::trainer_state) return read_trainer_state(source, origin, evidence);
 
   ConsoleLog log({origin, options.pattern, whole_batch_of(options)}, evidence);
@@ -82,13 +88,18 @@ void read_any(const fs::path& path, const std::string& origin, const Options& op
     log.finish();
   } else if (kind == Kind::dawnbench_entry) {
     const std::optional<fs::path> table = sibling(path, {".tsv", ".tsv.gz", ".csv"});
-    if (!table) throw BadInput("{} is half of a DAWNBench entry: its times are in a .tsv file of the same name, which is not beside it", origin);
+    if (!table)
+      throw BadInput(
+          "{} is half of a DAWNBench entry: its times are in a .tsv file of the same name, which is not "
+          "beside it",
+          origin);
     read_dawnbench_entry(source, origin, evidence.facts);
     read_text(as_utf8(open_file(*table), table->string()), log);
   } else {
     read_text(source, log);
     const auto entry = evidence.facts.is_dawnbench ? sibling(path, {".json", ".json.gz"}) : std::nullopt;
-    if (entry) read_dawnbench_entry(as_utf8(open_file(*entry), entry->string()), entry->string(), evidence.facts);
+    if (entry)
+      read_dawnbench_entry(as_utf8(open_file(*entry), entry->string()), entry->string(), evidence.facts);
   }
 }
 
@@ -98,20 +109,24 @@ void read_any(const fs::path& path, const std::string& origin, const Options& op
   }
   std::string cause = evidence.facts.advice;
   if (options.pattern) {
-    cause = evidence.has_counter() ? "the lines that --pattern matches have no time that advances" : "--pattern matches no line";
+    cause = evidence.has_counter() ? "the lines that --pattern matches have no time that advances"
+                                   : "--pattern matches no line";
   } else if (cause.empty()) {
     cause = evidence.has_counter() ? "it counts steps or epochs, but has no two of them with a time"
                                    : "no line has a step counter and a time (--pattern can describe them)";
   }
-  throw BadInput("{} has no timing: {}. Time the job with `trainfare measure -- COMMAND`, or give what it took with `--took 2h --epochs 10`",
-                 origin, cause);
+  throw BadInput(
+      "{} has no timing: {}. Time the job with `trainfare measure -- COMMAND`, or give what it took with "
+      "`--took 2h --epochs 10`",
+      origin, cause);
 }
 
 std::string name_for(const fs::path& path) {
   if (path == "-") return "stdin";
   const std::string stem = without_extensions(path).filename().string();
   // A framework gives every run's history the same name, in a folder of its own.
-  const bool is_stock = stem.starts_with("events.out.tfevents") || stem == "results" || stem == "trainer_state" || stem == "progress";
+  const bool is_stock = stem.starts_with("events.out.tfevents") || stem == "results" ||
+                        stem == "trainer_state" || stem == "progress";
   const std::string folder = fs::absolute(path).lexically_normal().parent_path().filename().string();
   return is_stock && !folder.empty() ? folder : stem;
 }

@@ -6,16 +6,20 @@
 
 namespace trainfare::measure {
 
-record::RunRecord measure_stopwatch(double seconds, std::optional<double> startup_seconds, const Options& options) {
+record::RunRecord measure_stopwatch(double seconds, std::optional<double> startup_seconds,
+                                    const Options& options) {
   const record::JobSize& size = options.size;
   if (!size.is_given()) {
-    throw BadInput("--took needs the work that took so long: --steps, --epochs or --examples (--steps 1 for a whole job)");
+    throw BadInput(
+        "--took needs the work that took so long: --steps, --epochs or --examples (--steps 1 for a whole "
+        "job)");
   }
   if (startup_seconds >= seconds) {
     throw BadInput("--startup is part of --took, so it must be less than {}", format_seconds(seconds));
   }
-  record::RunRecord run = begin_record(fmt::format("--took {}", format_seconds(seconds)),
-                                       options.instance.value_or(options.device.value_or("stopwatch")), options);
+  record::RunRecord run =
+      begin_record(fmt::format("--took {}", format_seconds(seconds)),
+                   options.instance.value_or(options.device.value_or("stopwatch")), options);
   run.timed_by = record::kStopwatch;
   run.step_unit = size.epochs ? "epoch" : size.examples && !options.batch_per_device ? "example" : "step";
   apply_sizes(options, run);
@@ -23,7 +27,8 @@ record::RunRecord measure_stopwatch(double seconds, std::optional<double> startu
   run.steps = std::llround(steps);
   run.seconds = seconds;
   run.startup_seconds = startup_seconds;
-  run.seconds_per_step = run.seconds_per_step_low = run.seconds_per_step_high = (seconds - startup_seconds.value_or(0)) / steps;
+  run.seconds_per_step = run.seconds_per_step_low = run.seconds_per_step_high =
+      (seconds - startup_seconds.value_or(0)) / steps;
   run.derive_costs();
   return run;
 }

@@ -35,8 +35,8 @@ struct Script {
       }
       const auto whole = static_cast<int>(now);
       for (int copy = 0; copy < copies; ++copy) {
-        text += fmt::format("2024-03-{:02} {:02}:{:02}:{:06.3f} step {} loss 1.5\n", 1 + (whole / 86400), whole / 3600 % 24,
-                            whole / 60 % 60, std::fmod(now, 60), step);
+        text += fmt::format("2024-03-{:02} {:02}:{:02}:{:06.3f} step {} loss 1.5\n", 1 + (whole / 86400),
+                            whole / 3600 % 24, whole / 60 % 60, std::fmod(now, 60), step);
       }
       const double noise = 0.98 + (0.04 * RandomKey(seed).uniform(static_cast<std::uint32_t>(line)));
       now += (steps_per_line * seconds_per_step * noise) + (line == 0 ? warm_up_seconds : 0);
@@ -67,7 +67,9 @@ Script any_script() {
           .seed = *rc::gen::arbitrary<std::uint32_t>()};
 }
 
-double error_of(std::optional<double> value, double truth) { return std::abs((value.value_or(0) / truth) - 1); }
+double error_of(std::optional<double> value, double truth) {
+  return std::abs((value.value_or(0) / truth) - 1);
+}
 
 RC_GTEST_PROP(Measure, GivesBackTheRateAndTheWarmUp, ()) {
   Script script = any_script();
@@ -85,7 +87,8 @@ RC_GTEST_PROP(Measure, SetsPausesApartThatTheLogDoesNotMention, ()) {
   script.pause_seconds = script.seconds_per_step * script.steps_per_line * *rc::gen::inRange(1, 30);
   const record::RunRecord run = measured(script.log());
   RC_ASSERT(error_of(run.seconds_per_step, script.seconds_per_step) < 0.02);
-  RC_ASSERT(error_of(run.pause_seconds_per_step, script.pause_seconds / script.lines_per_pause / script.steps_per_line) < 0.1);
+  RC_ASSERT(error_of(run.pause_seconds_per_step,
+                     script.pause_seconds / script.lines_per_pause / script.steps_per_line) < 0.1);
 }
 
 RC_GTEST_PROP(Measure, CountsNeitherTheGapNorTheRepeatedStepsOfARestart, ()) {
@@ -100,7 +103,8 @@ RC_GTEST_PROP(Measure, CountsNeitherTheGapNorTheRepeatedStepsOfARestart, ()) {
 
 RC_GTEST_PROP(Measure, DoesNotDependOnHowTheTextArrives, ()) {
   const std::string log = any_script().log();
-  RC_ASSERT(measured(log, *rc::gen::inRange<std::size_t>(1, 200)).seconds_per_step == measured(log).seconds_per_step);
+  RC_ASSERT(measured(log, *rc::gen::inRange<std::size_t>(1, 200)).seconds_per_step ==
+            measured(log).seconds_per_step);
 }
 
 TEST(Values, DurationsKnowWhatTheirLastDigitIsWorth) {

@@ -1,7 +1,7 @@
 #pragma once
 
-// What readers hand to the statistics. A reader only says what a line or a row states; whether that is warm-up,
-// a pause, a restart or a repeat is decided once, for all of them, in series.h and pace.h.
+// What readers hand to the statistics. A reader only says what a line or a row states; whether that is
+// warm-up, a pause, a restart or a repeat is decided once, for all of them, in series.h and pace.h.
 
 #include <array>
 #include <cstdint>
@@ -13,8 +13,8 @@ namespace trainfare::measure {
 
 // Times are in seconds.
 enum class Field : std::uint8_t {
-  step,         // The counter.
-  total,        // Where the counter ends.
+  step,   // The counter.
+  total,  // Where the counter ends.
   epoch,
   epochs,       // In the whole job.
   total_steps,  // In the whole job, if it is stated apart from the counter.

@@ -57,7 +57,8 @@ class Pace::Judge {
 
   void sort(bool lets_outliers_recur) {
     if (!std::isfinite(typical_)) return;
-    std::size_t warm_up_left = stretch_->steady_intervals == 0 ? rates_.size() / 3 + (rates_.size() == 2 ? 1 : 0) : 0;
+    std::size_t warm_up_left =
+        stretch_->steady_intervals == 0 ? rates_.size() / 3 + (rates_.size() == 2 ? 1 : 0) : 0;
     stretch_->includes_warm_up |= keeps_warm_up_;
     stretch_->includes_pauses |= keeps_pauses_ && !keeps_warm_up_;
     const std::optional<double> most_recurring = lets_outliers_recur ? most_recurring_excess() : std::nullopt;
@@ -67,7 +68,8 @@ class Pace::Judge {
         set_aside(interval, interval.is_warm_up, place);
         continue;
       }
-      const bool is_early = warm_up_left > 0 && (is_slow(interval, typical_) || is_fast(interval, typical_, ratio_));
+      const bool is_early =
+          warm_up_left > 0 && (is_slow(interval, typical_) || is_fast(interval, typical_, ratio_));
       warm_up_left = is_early ? warm_up_left - 1 : 0;
       const bool recurs = most_recurring && std::abs(excess(interval, typical_)) <= *most_recurring;
       if (is_early || (is_outlier(interval, place) && !recurs)) {
@@ -81,7 +83,8 @@ class Pace::Judge {
 
  private:
   [[nodiscard]] bool is_candidate(const Interval& interval) const {
-    return interval.timed_steps > 0 && (interval.is_warm_up ? keeps_warm_up_ : keeps_pauses_ || !interval.spans_pause);
+    return interval.timed_steps > 0 &&
+           (interval.is_warm_up ? keeps_warm_up_ : keeps_pauses_ || !interval.spans_pause);
   }
   static double excess(const Interval& interval, double rate) {
     return interval.seconds - (rate * interval.timed_steps);
@@ -95,7 +98,8 @@ class Pace::Judge {
 
   [[nodiscard]] double typical_near(std::size_t place) const {
     if (rates_.size() <= (2 * kNeighbours) + 1) return typical_;
-    const std::size_t first = std::min(place - std::min(place, kNeighbours), rates_.size() - (2 * kNeighbours) - 1);
+    const std::size_t first =
+        std::min(place - std::min(place, kNeighbours), rates_.size() - (2 * kNeighbours) - 1);
     return lower_median(std::span(rates_).subspan(first, (2 * kNeighbours) + 1));
   }
 
@@ -117,7 +121,8 @@ class Pace::Judge {
       steps += interval.steps;
       if (is_outlier(interval, place++)) excesses.push_back(std::abs(excess(interval, typical_)));
     }
-    if (excesses.size() < kLeastRecurrences || static_cast<double>(excesses.size()) < kLeastRecurrencesPerStep * steps) {
+    if (excesses.size() < kLeastRecurrences ||
+        static_cast<double>(excesses.size()) < kLeastRecurrencesPerStep * steps) {
       return std::nullopt;
     }
     return kMostOutlierRatio * lower_median(excesses);
@@ -131,7 +136,8 @@ class Pace::Judge {
       stretch_->warm_up_seconds += excess(interval, rate);
     } else {
       stretch_->steps += interval.steps;
-      if (!is_fast(interval, rate, kMostOutlierRatio)) stretch_->add_pause(excess(interval, rate), interval.spans_pause);
+      if (!is_fast(interval, rate, kMostOutlierRatio))
+        stretch_->add_pause(excess(interval, rate), interval.spans_pause);
     }
   }
 
@@ -180,7 +186,8 @@ void Pace::add(const Interval& interval) {
   } else {
     open_ = interval;
   }
-  if (open_->is_warm_up || open_->spans_pause || open_->seconds >= kRoundingsPerInterval * open_->rounding_seconds) {
+  if (open_->is_warm_up || open_->spans_pause ||
+      open_->seconds >= kRoundingsPerInterval * open_->rounding_seconds) {
     close_open();
   }
 }
@@ -225,7 +232,8 @@ PaceSummary Pace::pool_stretches() const {
   const Stretch& longest = *std::ranges::max_element(finished_, {}, [](const Stretch& stretch) {
     return std::tuple(!stretch.includes_warm_up, stretch.steady.seconds);
   });
-  PaceSummary summary{.includes_warm_up = longest.includes_warm_up, .includes_pauses = longest.includes_pauses};
+  PaceSummary summary{.includes_warm_up = longest.includes_warm_up,
+                      .includes_pauses = longest.includes_pauses};
   Stretch pooled;
   for (const Stretch& stretch : finished_) {
     summary.counter_jumped |= stretch.counter_jumped;
@@ -235,11 +243,13 @@ PaceSummary Pace::pool_stretches() const {
       continue;
     }
     pooled.blocks.insert(pooled.blocks.end(), stretch.blocks.begin(), stretch.blocks.end());
-    pooled.steady = {pooled.steady.steps + stretch.steady.steps, pooled.steady.seconds + stretch.steady.seconds};
+    pooled.steady = {pooled.steady.steps + stretch.steady.steps,
+                     pooled.steady.seconds + stretch.steady.seconds};
     pooled.squared_rounding += stretch.squared_rounding;
     pooled.steps += stretch.steps;
-    const bool stalled = stretch.longest_unexplained > std::max({kLeastStallSeconds, 3 * stretch.second_longest,
-                                                                 stretch.steady.seconds / 5});
+    const bool stalled =
+        stretch.longest_unexplained >
+        std::max({kLeastStallSeconds, 3 * stretch.second_longest, stretch.steady.seconds / 5});
     summary.stall_seconds += stalled ? stretch.longest_unexplained : 0;
     pooled.pause_seconds += stretch.pause_seconds;
     summary.pauses += stretch.pauses;
@@ -251,7 +261,8 @@ PaceSummary Pace::pool_stretches() const {
   summary.pause_seconds_per_step = std::max(0.0, pooled.pause_seconds - summary.stall_seconds) / pooled.steps;
   summary.rounding_share = std::sqrt(pooled.squared_rounding) / 2 / pooled.steady.seconds;
   const Stretch& first = finished_.front();
-  summary.warm_up_seconds = first.includes_warm_up ? first.steady.seconds - (rate * first.steady.steps) : first.warm_up_seconds;
+  summary.warm_up_seconds =
+      first.includes_warm_up ? first.steady.seconds - (rate * first.steady.steps) : first.warm_up_seconds;
 
   const auto rate_of_part = [&](std::size_t part, std::size_t parts) {
     Block sum;

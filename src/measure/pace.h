@@ -39,8 +39,8 @@ struct PaceSummary {
   bool counter_jumped = false;    // As a resumed job's does.
 };
 
-// The rate is the mean over what is left after warm-up and pauses, so that a cost which recurs every few steps
-// counts in full. Outliers are found by the median and its absolute deviation (Hampel's identifier).
+// The rate is the mean over what is left after warm-up and pauses, so that a cost which recurs every few
+// steps counts in full. Outliers are found by the median and its absolute deviation (Hampel's identifier).
 class Pace {
  public:
   // Where a step is a whole epoch, a slow one is a pause however often it recurs.

@@ -21,7 +21,8 @@ std::optional<Reading> printed_step_time(const Observation& observation, double 
   const bool has_rate = observation.has(Field::rate);
   const Reading rate = observation.reading(has_rate ? Field::rate : Field::throughput);
   const double seconds = (has_rate ? 1 : batch) / rate.value;
-  return is_positive(seconds) ? std::optional(Reading{seconds, seconds * rate.rounding / rate.value}) : std::nullopt;
+  return is_positive(seconds) ? std::optional(Reading{seconds, seconds * rate.rounding / rate.value})
+                              : std::nullopt;
 }
 
 }  // namespace
@@ -38,7 +39,8 @@ Series::Series(const Counter& counter, double total, std::optional<double> log_s
 }
 
 bool Series::is_for(const Counter& counter, double total) const {
-  return total == total_ && counter.format == counter_.format && counter.label == label_ && counter.unit == counter_.unit;
+  return total == total_ && counter.format == counter_.format && counter.label == label_ &&
+         counter.unit == counter_.unit;
 }
 
 Series::Position Series::position_of(const Observation& observation) const {
@@ -64,7 +66,8 @@ void Series::add(const Counter& counter, const Observation& observation, bool fo
 
 void Series::follow(const Observation& observation) {
   const Position next = position_of(observation);
-  if (positions_ == 0 || next > position_ || (next == position_ && behind_.empty() && repeats_a_finished_bar(observation))) {
+  if (positions_ == 0 || next > position_ ||
+      (next == position_ && behind_.empty() && repeats_a_finished_bar(observation))) {
     behind_.clear();
     advance(observation);
   } else if (next == position_ && behind_.empty()) {
@@ -110,8 +113,9 @@ void Series::advance(const Observation& observation) {
   const bool has_fallen = next <= position_;
   const bool was_near_the_end = total_ > 0 && position_.step + std::max(2 * stride_, total_ / 10) >= total_;
   just_wrapped_ = positions_ > 0 && counter_.span != Span::whole_run &&
-                  (next.epoch > position_.epoch ? next.step <= position_.step || wraps_ || counter_.span == Span::each_epoch
-                                                : has_fallen && !observation.has(Field::epoch) && was_near_the_end);
+                  (next.epoch > position_.epoch
+                       ? next.step <= position_.step || wraps_ || counter_.span == Span::each_epoch
+                       : has_fallen && !observation.has(Field::epoch) && was_near_the_end);
   if (observation.has(Field::epoch)) {
     first_epoch_number_ = std::min(first_epoch_number_, next.epoch);
     outlasts_epochs_ |= positions_ > 0 && next.epoch > position_.epoch && !just_wrapped_;
@@ -152,7 +156,8 @@ void Series::begin_stretch(const Position& next) {
 }
 
 void Series::read_clocks(const Observation& observation) {
-  if (observation.has(Field::timestamp) && !wall_.is_read) read_timestamp(observation.reading(Field::timestamp));
+  if (observation.has(Field::timestamp) && !wall_.is_read)
+    read_timestamp(observation.reading(Field::timestamp));
   if (observation.has(Field::time) && !elapsed_.is_read) {
     const double time = observation[Field::time];
     if (!times_.last) times_.first = time;
@@ -202,7 +207,8 @@ void Series::read_elapsed(const Observation& observation) {
     // A counter that shows 0 after the first step is one behind.
     if (position_.step == 0) steps_before_zero_ = 1;
     const double count = position_.step + steps_before_zero_;
-    now = {observation[Field::running_mean] * count, observation.reading(Field::running_mean).rounding * count};
+    now = {observation[Field::running_mean] * count,
+           observation.reading(Field::running_mean).rounding * count};
   } else if (!observation.has_any(set_of({Field::elapsed, Field::time}))) {
     return;
   }
@@ -258,7 +264,8 @@ void Series::note_job(const Observation& observation) {
   }
   // A batch that is worked out from two rounded figures is best where they have the most digits.
   const Reading batch = observation.reading(Field::batch);
-  if (is_positive(batch.value) && (!job_.has(Field::batch) || batch.rounding <= job_.reading(Field::batch).rounding)) {
+  if (is_positive(batch.value) &&
+      (!job_.has(Field::batch) || batch.rounding <= job_.reading(Field::batch).rounding)) {
     job_.set(Field::batch, batch);
   }
 }
@@ -266,8 +273,8 @@ void Series::note_job(const Observation& observation) {
 void Series::add_metrics(const Observation& observation) {
   if (!behind_.empty()) return;
   // An agent fills its replay memory, much faster, before it begins to learn.
-  if (counter_.unit == "env-step" && !curve_.first_loss() && !curve_.last_loss() && observation.has(Field::loss) &&
-      std::isfinite(observation[Field::loss])) {
+  if (counter_.unit == "env-step" && !curve_.first_loss() && !curve_.last_loss() &&
+      observation.has(Field::loss) && std::isfinite(observation[Field::loss])) {
     for (Clock* clock : {&wall_, &elapsed_, &printed_}) clock->pace.mark_as_warm_up();
   }
   std::optional<double> seconds = clock_seconds_;

@@ -61,7 +61,8 @@ std::optional<Timing> Series::timing() const {
   }
 
   if (wall && wall->rounding_share < 1) {
-    timing.pause_seconds_per_step = std::max(0.0, wall->seconds_per_step + wall->pause_seconds_per_step - rate);
+    timing.pause_seconds_per_step =
+        std::max(0.0, wall->seconds_per_step + wall->pause_seconds_per_step - rate);
     timing.has_seen_every_pause = true;
   } else {
     const double overhead = overhead_seconds_ + (pace->includes_warm_up ? first_overhead_seconds_ : 0);

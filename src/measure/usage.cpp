@@ -22,7 +22,8 @@ UsageMonitor::UsageMonitor() {
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any wake;
-    for (double pause = kSampleSeconds / 2; !wake.wait_for(lock, stop, std::chrono::duration<double>(pause), [&] { return stop.stop_requested(); });) {
+    for (double pause = kSampleSeconds / 2; !wake.wait_for(lock, stop, std::chrono::duration<double>(pause),
+                                                           [&] { return stop.stop_requested(); });) {
       const double start = monotonic_seconds();
       sample();
       pause = std::max(kSampleSeconds, (monotonic_seconds() - start) / kMostShareSpentSampling);
@@ -42,7 +43,8 @@ void UsageMonitor::sample() {
 
   const std::vector<devices::GpuReading> readings = devices::read_gpus();
   const auto lists_the_command = [&](const devices::GpuReading& reading) {
-    return reading.processes && std::ranges::find_first_of(*reading.processes, use.processes, [](unsigned one, pid_t other) {
+    return reading.processes &&
+           std::ranges::find_first_of(*reading.processes, use.processes, [](unsigned one, pid_t other) {
              return static_cast<pid_t>(one) == other;
            }) != reading.processes->end();
   };
@@ -54,7 +56,9 @@ void UsageMonitor::sample() {
     // In a container, ids do not match, and all there is to go by is memory that was free before.
     const bool seems_ours = added_bytes >= kLeastGpuBytes || (!reading.processes && reading.busy_share > 0.0);
     gpu.is_ours = can_see_processes ? lists_the_command(reading) : gpu.is_ours || seems_ours;
-    gpu.peak_bytes = std::max(gpu.peak_bytes, added_bytes >= kLeastGpuBytes ? added_bytes : reading.used_bytes * (gpu.is_ours ? 1 : 0));
+    gpu.peak_bytes =
+        std::max(gpu.peak_bytes,
+                 added_bytes >= kLeastGpuBytes ? added_bytes : reading.used_bytes * (gpu.is_ours ? 1 : 0));
     if (is_training_ && reading.busy_share && !use.processes.empty()) {
       gpu.busy_sum += *reading.busy_share;
       ++gpu.busy_samples;
@@ -68,7 +72,8 @@ void UsageMonitor::finish(bool knows_device, record::RunRecord& run) {
   run.machine = {.cpu = host.cpu, .threads = host.cores, .memory_bytes = host.memory_bytes};
   run.peak_memory_bytes = peak_memory_bytes_;
   if (first_cpu_ && last_cpu_.seconds > first_cpu_->seconds + kSampleSeconds) {
-    run.busy_cores = (last_cpu_.cpu_seconds - first_cpu_->cpu_seconds) / (last_cpu_.seconds - first_cpu_->seconds);
+    run.busy_cores =
+        (last_cpu_.cpu_seconds - first_cpu_->cpu_seconds) / (last_cpu_.seconds - first_cpu_->seconds);
   }
 
   std::erase_if(gpus_, [](const Gpu& gpu) { return !gpu.is_ours; });
@@ -88,7 +93,8 @@ void UsageMonitor::finish(bool knows_device, record::RunRecord& run) {
   }
   // Without NVML, a command that leaves the CPU idle may be waiting for some other accelerator.
   const bool sees_the_device = run.device_busy_share || run.device == "cpu";
-  if (run.busy_cores && sees_the_device) run.bottleneck = bottleneck_of(*run.busy_cores, host.cores, run.device_busy_share);
+  if (run.busy_cores && sees_the_device)
+    run.bottleneck = bottleneck_of(*run.busy_cores, host.cores, run.device_busy_share);
 }
 
 std::optional<std::string> bottleneck_of(double busy_cores, int cores, std::optional<double> gpu_busy_share) {

@@ -12,8 +12,9 @@
 
 namespace trainfare::measure {
 
-// What a watched command uses of this machine. It samples on a thread of its own, since a sample takes long enough
-// to delay the stamping of a line. Create it before the command starts, to tell its GPU memory from others'.
+// What a watched command uses of this machine. It samples on a thread of its own, since a sample takes long
+// enough to delay the stamping of a line. Create it before the command starts, to tell its GPU memory from
+// others'.
 class UsageMonitor {
  public:
   UsageMonitor();
@@ -46,7 +47,8 @@ class UsageMonitor {
   std::jthread sampler_;  // Last, so that it ends before what it writes to.
 };
 
-// "arithmetic", "input", "host" (one thread feeds the device) or "waiting"; nothing if the figures are in between.
+// "arithmetic", "input", "host" (one thread feeds the device) or "waiting"; nothing if the figures are in
+// between.
 std::optional<std::string> bottleneck_of(double busy_cores, int cores, std::optional<double> gpu_busy_share);
 
 }  // namespace trainfare::measure

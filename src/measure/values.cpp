@@ -51,7 +51,8 @@ std::optional<Reading> take_clock_seconds(std::string_view& text, Reading first)
 
 int month_in(std::string_view word) {
   constexpr std::string_view kMonths = "janfebmaraprmayjunjulaugsepoctnovdec";
-  const std::size_t place = word.size() >= 3 ? kMonths.find(letters_and_digits(word.substr(0, 3))) : kMonths.size();
+  const std::size_t place =
+      word.size() >= 3 ? kMonths.find(letters_and_digits(word.substr(0, 3))) : kMonths.size();
   return place < kMonths.size() && place % 3 == 0 ? static_cast<int>(place / 3) + 1 : 0;
 }
 
@@ -80,7 +81,8 @@ std::optional<Reading> read_time_of_day(std::string_view text) {
     }
   }
   skip_any(text, " ");
-  if (text.size() == 2 && (text[1] == 'M' || text[1] == 'm')) hour = (hour % 12) + (text[0] == 'P' || text[0] == 'p' ? 12 : 0);
+  if (text.size() == 2 && (text[1] == 'M' || text[1] == 'm'))
+    hour = (hour % 12) + (text[0] == 'P' || text[0] == 'p' ? 12 : 0);
   if (hour > 23 || minute > 59 || second.value >= 61) return std::nullopt;
   return Reading{(hour * 3600) + (minute * 60) + second.value, second.rounding};
 }
@@ -140,7 +142,8 @@ std::optional<Reading> read_accuracy(std::string_view text) {
 
 Reading sharpest(Reading one, Reading other) {
   if (other.rounding < one.rounding) std::swap(one, other);
-  return {std::clamp(one.value, other.value - (other.rounding / 2), other.value + (other.rounding / 2)), one.rounding};
+  return {std::clamp(one.value, other.value - (other.rounding / 2), other.value + (other.rounding / 2)),
+          one.rounding};
 }
 
 Reading elapsed_by_mean_rate(Reading floored, double steps, Reading rate) {
@@ -153,7 +156,8 @@ Reading elapsed_by_mean_rate(Reading floored, double steps, Reading rate) {
 
 Reading whole_batch(Reading throughput, Reading step_time) {
   const double batch = throughput.value * step_time.value;
-  const double doubt = ((throughput.rounding * step_time.value) + (step_time.rounding * throughput.value)) / 2;
+  const double doubt =
+      ((throughput.rounding * step_time.value) + (step_time.rounding * throughput.value)) / 2;
   for (int power = 20; power > 0; --power) {
     const double rounded = std::ldexp(std::round(std::ldexp(batch, -power)), power);
     // A round decimal number is as likely as a multiple of a small power of two.
@@ -184,7 +188,8 @@ Timestamps::Date Timestamps::date_in(std::string_view text) {
         add(number);
       }
     } else {
-      const std::size_t end = std::max<std::size_t>(1, std::min(text.find_first_of("0123456789 ,./-"), length));
+      const std::size_t end =
+          std::max<std::size_t>(1, std::min(text.find_first_of("0123456789 ,./-"), length));
       if (const int month = month_in(text.substr(0, end))) add(month);
       text.remove_prefix(end);
     }

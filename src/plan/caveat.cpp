@@ -12,7 +12,7 @@ CaveatText text_of(Caveat caveat) {
       {"needs-rocm", "An AMD GPU needs the framework's ROCm build."},
       {"lacks-bf16", "It has no bf16; the time is for fp16."},
       {"less-memory", "It has less memory than the measured device; --memory checks the fit."},
-      {"several-devices", "Needs data-parallel code. The work is equal in examples, but the global batch grows."},
+      {"several-devices", "Needs data-parallel code; equal work in examples, but the global batch grows."},
       {"spot", "Assumes a job that resumes; counts lost work, restarts and waits."},
       {"marketplace", "One host's listing, which may be gone."},
       {"colab", "Assumes a T4, for one sitting of at most 12 h a day."},

@@ -17,11 +17,20 @@ Options those(Options options, const Predicate& predicate) {
 
 template <class Key>
 Option* least(const Options& options, const Key& key) {
-  return options.empty() ? nullptr : std::ranges::min(options, {}, [&](const Option* option) { return key(*option); });
+  return options.empty() ? nullptr
+                         : std::ranges::min(options, {}, [&](const Option* option) { return key(*option); });
 }
 
 auto by_cost(const Option& option) { return std::tuple(!option.dollars, option.cost(), option.seconds()); }
 auto by_time(const Option& option) { return std::tuple(option.seconds(), option.cost()); }
+
+// Of those that are as good as the fastest, the cheapest.
+Option* fastest_of(const Options& options) {
+  const Option* fastest = least(options, by_time);
+  return least(
+      those(options, [&](const Option& option) { return option.seconds() <= 1.05 * fastest->seconds(); }),
+      by_cost);
+}
 
 // How far past the wishes an option is, at one end of its range. At most 1 if it meets them.
 double overshoot(const Option& option, const Wishes& wishes, double Range::* end) {
@@ -33,14 +42,20 @@ double overshoot(const Option& option, const Wishes& wishes, double Range::* end
 
 // Those that nothing beats on both time and cost, thinned to the most distinct.
 Options frontier_of(Options options) {
+  const Option* fastest = fastest_of(options);
   std::ranges::sort(options, {}, [](const Option* option) { return by_cost(*option); });
   Options frontier;
   for (Option* option : options) {
     if (frontier.empty() || option->seconds() < frontier.back()->seconds()) frontier.push_back(option);
+    if (option == fastest) break;
   }
   while (frontier.size() > 2) {
-    // What an option saves in time over its cheaper neighbour, times what it saves in money over its faster one.
-    const auto merit = [&](std::size_t i) { return std::log(frontier[i - 1]->seconds() / frontier[i]->seconds()) * std::log((frontier[i + 1]->cost() + 0.01) / (frontier[i]->cost() + 0.01)); };
+    // What an option saves in time over its cheaper neighbour, times what it saves in money over its faster
+    // one.
+    const auto merit = [&](std::size_t i) {
+      return std::log(frontier[i - 1]->seconds() / frontier[i]->seconds()) *
+             std::log((frontier[i + 1]->cost() + 0.01) / (frontier[i]->cost() + 0.01));
+    };
     std::size_t weakest = 1;
     for (std::size_t i = 2; i + 1 < frontier.size(); ++i) weakest = merit(i) < merit(weakest) ? i : weakest;
     if (frontier.size() <= kMostOnTheFrontier && merit(weakest) > 0.005) break;
@@ -52,12 +67,15 @@ Options frontier_of(Options options) {
 // Among those that meet the wishes nine times in ten, if any does.
 Option* wished_for(const Options& fitting, const Wishes& wishes) {
   const Options priced = those(fitting, [](const Option& option) { return option.dollars.has_value(); });
-  const Options safe = those(priced, [&](const Option& option) { return overshoot(option, wishes, &Range::high) <= 1; });
+  const Options safe =
+      those(priced, [&](const Option& option) { return overshoot(option, wishes, &Range::high) <= 1; });
   const Options& among = !safe.empty() ? safe : !priced.empty() ? priced : fitting;
   if (const std::optional<double> value = wishes.dollars_per_hour_waited) {
-    return least(among, [&](const Option& option) { return std::tuple(option.cost() + (*value * option.seconds() / 3600), option.seconds()); });
+    return least(among, [&](const Option& option) {
+      return std::tuple(option.cost() + (*value * option.seconds() / 3600), option.seconds());
+    });
   }
-  return wishes.deadline_seconds ? least(among, by_cost) : least(among, by_time);
+  return wishes.deadline_seconds ? least(among, by_cost) : fastest_of(among);
 }
 
 }  // namespace
@@ -67,22 +85,35 @@ void choose(Plan& plan, bool considers_porting) {
   for (Option& option : plan.options) {
     option.meets_wishes = overshoot(option, plan.wishes, &Range::middle) <= 1;
     const bool can_be_had = option.offer.provider && !option.has(Caveat::too_little_memory);
-    if (can_be_had && (considers_porting || !option.has(Caveat::not_portable))) usable.push_back(&option);
+    const bool needs_porting = option.has(Caveat::not_portable) || option.has(Caveat::needs_rocm) ||
+                               option.has(Caveat::thin_tpu_evidence);
+    if (can_be_had && (considers_porting || !needs_porting || option.is_shortlisted))
+      usable.push_back(&option);
   }
   const Options fitting = those(usable, [](const Option& option) { return option.meets_wishes; });
   const Options& among = fitting.empty() ? usable : fitting;
   const Options rentals = those(among, [](const Option& option) { return option.is_rental(); });
   Option* cheapest = least(rentals, by_cost);
-  Option* fastest = least(among, by_time);
+  Option* fastest = fastest_of(among);
   Option* choice = plan.wishes.are_given() ? wished_for(fitting, plan.wishes) : nullptr;
-  Option* miss = fitting.empty() ? least(usable, [&](const Option& option) { return overshoot(option, plan.wishes, &Range::middle); }) : nullptr;
+  Option* miss =
+      fitting.empty()
+          ? least(usable,
+                  [&](const Option& option) { return overshoot(option, plan.wishes, &Range::middle); })
+          : nullptr;
 
   // Many scripts use one device and cannot resume, and many employers allow only the large clouds.
-  const Options plain = those(rentals, [](const Option& option) { return option.offer.device_count == 1 && option.offer.market != market::kSpot; });
-  const Options large = those(rentals, [](const Option& option) { return option.offer.provider != kCustomProvider && !option.has(Caveat::marketplace); });
-  const Options plain_and_large = those(plain, [&](const Option& option) { return std::ranges::find(large, &option) != large.end(); });
+  const Options plain = those(rentals, [](const Option& option) {
+    return option.offer.device_count == 1 && option.offer.market != market::kSpot;
+  });
+  const Options large = those(rentals, [](const Option& option) {
+    return option.offer.provider != kCustomProvider && !option.has(Caveat::marketplace);
+  });
+  const Options plain_and_large =
+      those(plain, [&](const Option& option) { return std::ranges::find(large, &option) != large.end(); });
   Options shortlist = frontier_of(rentals);
-  shortlist.insert(shortlist.end(), {fastest, choice, miss, least(plain, by_time), least(large, by_cost), least(plain_and_large, by_cost)});
+  shortlist.insert(shortlist.end(), {fastest, choice, miss, fastest_of(plain), least(large, by_cost),
+                                     least(plain_and_large, by_cost)});
   for (Option* option : shortlist) {
     if (option != nullptr) option->is_shortlisted = true;
   }
@@ -90,10 +121,13 @@ void choose(Plan& plan, bool considers_porting) {
   Options order;
   for (Option& option : plan.options) order.push_back(&option);
   std::ranges::stable_sort(order, {}, [](const Option* option) {
-    return option->is_local() ? std::tuple(0, decltype(by_cost(*option))()) : std::tuple(option->is_shortlisted ? 1 : 2, by_cost(*option));
+    return option->is_local() ? std::tuple(0, decltype(by_cost(*option))())
+                              : std::tuple(option->is_shortlisted ? 1 : 2, by_cost(*option));
   });
   for (std::size_t i = 0; i < order.size(); ++i) order[i]->row = static_cast<std::int64_t>(i + 1);
-  const auto row_of = [](const Option* option) { return option != nullptr ? std::optional(option->row) : std::nullopt; };
+  const auto row_of = [](const Option* option) {
+    return option != nullptr ? std::optional(option->row) : std::nullopt;
+  };
   plan.cheapest = row_of(cheapest);
   plan.fastest = row_of(fastest);
   plan.choice = row_of(choice);

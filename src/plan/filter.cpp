@@ -20,7 +20,8 @@ std::vector<std::string> all_providers() {
 }  // namespace
 
 std::optional<std::string> provider_named(std::string_view word) {
-  static const std::map<std::string, std::string> other_names{{"amazon", "aws"}, {"ec2", "aws"}, {"google", "gcp"}, {"lambdalabs", "lambda"}, {"vastai", "vast"}};
+  static const std::map<std::string, std::string> other_names{
+      {"amazon", "aws"}, {"ec2", "aws"}, {"google", "gcp"}, {"lambdalabs", "lambda"}, {"vastai", "vast"}};
   const std::string name = letters_and_digits(word);
   if (const auto other = other_names.find(name); other != other_names.end()) return other->second;
   return std::ranges::count(all_providers(), name) > 0 ? std::optional(name) : std::nullopt;
@@ -36,6 +37,7 @@ void Filter::add(const std::string& word) {
   const std::string name = letters_and_digits(word);
   const auto* market = std::ranges::find(kMarkets, name == "preemptible" ? "spot" : name, letters_and_digits);
   const std::vector<const devices::Device*> variants = devices::find_all(word);
+  asks_for_devices_ |= name == "tpu" || !variants.empty();
   if (const auto provider = provider_named(word)) {
     providers_.insert(*provider);
   } else if (market != kMarkets.end()) {
@@ -49,18 +51,18 @@ void Filter::add(const std::string& word) {
   } else {
     std::vector<std::string> known = all_providers();
     known.insert(known.end(), kMarkets.begin(), kMarkets.end());
-    for (const devices::Device& device : devices::catalog()) known.push_back(device.id);
-    throw BadInput("--only needs a provider, a market or a device, not '{}'{}", word, did_you_mean(word, known));
+    std::ranges::move(devices::spellings(), std::back_inserter(known));
+    throw BadInput("--only needs a provider, a market or a device, not '{}'{}", word,
+                   did_you_mean(word, known));
   }
 }
 
 bool Filter::passes(const Offer& offer) const {
-  const auto allows = [](const std::set<std::string>& allowed, const std::optional<std::string>& own) { return allowed.empty() || allowed.contains(own.value_or("")); };
-  return allows(providers_, offer.provider) && allows(markets_, offer.market) && allows(devices_, offer.device);
-}
-
-bool Filter::asks_for_tpus() const {
-  return std::ranges::any_of(devices_, [](const std::string& id) { return devices::require(id).is_tpu(); });
+  const auto allows = [](const std::set<std::string>& allowed, const std::optional<std::string>& own) {
+    return allowed.empty() || allowed.contains(own.value_or(""));
+  };
+  return allows(providers_, offer.provider) && allows(markets_, offer.market) &&
+         allows(devices_, offer.device);
 }
 
 }  // namespace trainfare::plan

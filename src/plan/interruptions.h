@@ -10,11 +10,12 @@ namespace trainfare::plan {
 // One zone's supply of spot machines, summed up from a trace.
 struct SpotMarket {
   std::string trace;
-  double availability = 1;           // The share of the time that a machine can be had.
+  double availability = 1;  // The share of the time that a machine can be had.
   double mean_uptime_seconds = 0;
-  double uptime_variation = 1;       // Standard deviation over mean.
-  double first_wait_seconds = 0;     // From a random moment.
-  // Supply remembers its state, partly for `brief_seconds` and partly for `lasting_seconds`: shortages come in spells.
+  double uptime_variation = 1;    // Standard deviation over mean.
+  double first_wait_seconds = 0;  // From a random moment.
+  // Supply remembers its state, partly for `brief_seconds` and partly for `lasting_seconds`: shortages come
+  // in spells.
   double brief_seconds = 0;
   double lasting_seconds = 0;
   double lasting_share = 0;

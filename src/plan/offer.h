@@ -22,7 +22,8 @@ inline constexpr std::string_view kFree = "free";
 inline constexpr std::string_view kOwn = "own";  // Its price is that of its electricity.
 }  // namespace market
 
-inline constexpr std::string_view kLocalProvider = "local";    // Where a run was measured, and the user's own machine.
+inline constexpr std::string_view kLocalProvider =
+    "local";  // Where a run was measured, and the user's own machine.
 inline constexpr std::string_view kCustomProvider = "custom";  // From the user's spreadsheet.
 
 struct Terms {
@@ -50,14 +51,17 @@ struct Offer {
 
 std::set<std::string> regions_in(std::span<const PriceList> lists);
 
-// Each provider's cheapest way to get each kind and count of device, on demand and spot, within `region` if one is
-// given. `custom` are all kept, unless they are elsewhere. Throws BadInput, with a suggestion, at an unknown region.
-std::vector<Offer> rentals(const std::vector<PriceList>& lists, const std::vector<Offer>& custom, const std::optional<std::string>& region,
-                           double setup_seconds);
+// Each provider's cheapest way to get each kind and count of device, on demand and spot, within `region` if
+// one is given. `custom` are all kept, unless they are elsewhere. Throws BadInput, with a suggestion, at an
+// unknown region.
+std::vector<Offer> rentals(const std::vector<PriceList>& lists, const std::vector<Offer>& custom,
+                           const std::optional<std::string>& region, double setup_seconds);
 
 std::vector<Offer> free_notebooks(double setup_seconds);
 
-// A spreadsheet of the user's. Its devices are catalogue ids, instance types or among `labels`. Throws BadInput.
-std::vector<Offer> read_custom_offers(const std::filesystem::path& path, const std::vector<std::string>& labels);
+// A spreadsheet of the user's. Its devices are catalogue ids, instance types or among `labels`. Throws
+// BadInput.
+std::vector<Offer> read_custom_offers(const std::filesystem::path& path,
+                                      const std::vector<std::string>& labels);
 
 }  // namespace trainfare::plan

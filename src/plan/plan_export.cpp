@@ -16,8 +16,12 @@ void fields(const Working& working, auto field) {
 void fields(const Option& option, auto field) {
   const Offer& offer = option.offer;
   const Itinerary& itinerary = option.itinerary;
-  const auto dollars = [&](double Range::* end) { return option.dollars ? std::optional(*option.dollars.*end) : std::nullopt; };
-  const auto spot = [&](double SpotOutlook::* figure) { return itinerary.spot ? std::optional(*itinerary.spot.*figure) : std::nullopt; };
+  const auto dollars = [&](double Range::* end) {
+    return option.dollars ? std::optional(*option.dollars.*end) : std::nullopt;
+  };
+  const auto spot = [&](double SpotOutlook::* figure) {
+    return itinerary.spot ? std::optional(*itinerary.spot.*figure) : std::nullopt;
+  };
   std::vector<std::string> caveats;
   for (const Caveat caveat : option.caveats) caveats.emplace_back(text_of(caveat).id);
   field("row", option.row);
@@ -73,7 +77,8 @@ void fields(const Plan& plan, auto field) {
 
 std::string to_json(const Plan& plan, std::optional<std::int64_t> explained_row) {
   nlohmann::ordered_json object = json::encode(plan);
-  if (explained_row) object["options"][*explained_row - 1]["workings"] = json::encode(plan.at(*explained_row).workings);
+  if (explained_row)
+    object["options"][*explained_row - 1]["workings"] = json::encode(plan.at(*explained_row).workings);
   return json::to_text(object) + "\n";
 }
 

@@ -28,11 +28,17 @@ devices::Machine machine_named(const std::string& name) {
 class Planner {
  public:
   Planner(const Request& request, const std::vector<PriceList>& prices)
-      : request_(&request), prices_(&prices), work_(record::equal_work(request.runs, request.size)),
-        predictor_(request.runs, work_, built_in_speed_model()), filter_(request.only), needed_bytes_(request.memory_bytes) {
+      : request_(&request),
+        prices_(&prices),
+        work_(record::equal_work(request.runs, request.size)),
+        predictor_(request.runs, work_, built_in_speed_model()),
+        filter_(request.only),
+        needed_bytes_(request.memory_bytes) {
     for (const RunRecord& run : request.runs) {
       const Device* device = devices::find(run.device.value_or(""));
-      if (device != nullptr) least_known_to_fit_gb_ = std::min(least_known_to_fit_gb_.value_or(device->memory_gb), device->memory_gb);
+      if (device != nullptr)
+        least_known_to_fit_gb_ =
+            std::min(least_known_to_fit_gb_.value_or(device->memory_gb), device->memory_gb);
     }
     // Frameworks keep what they once took, so the run that took least is nearest to the need.
     for (const RunRecord& run : request.memory_bytes ? std::span<const RunRecord>() : request.runs) {
@@ -45,28 +51,44 @@ class Planner {
 
   Plan make() {
     const RunRecord& first = request_->runs.front();
-    plan_ = {.name = first.job ? first.job->workload : first.name, .work = record::work_text(work_.steps, first), .step_unit = first.step_unit,
-             .steps = work_.steps, .examples_per_step = first.examples_per_step, .precision = predictor_.lead().precision, .wishes = request_->wishes};
+    plan_ = {.name = first.job ? first.job->workload : first.name,
+             .work = record::work_text(work_.steps, first),
+             .step_unit = first.step_unit,
+             .steps = work_.steps,
+             .examples_per_step = first.examples_per_step,
+             .precision = predictor_.lead().precision,
+             .wishes = request_->wishes};
     add_runs();
     add_offers();
     if (request_->own_machine) add_own_machine(machine_named(*request_->own_machine));
     for (const std::string& name : request_->devices) add_named(machine_named(name).device);
     if (plan_.options.empty()) {
-      throw BadInput("nothing is left to plan with: {}", predictor_.obstacle().empty() ? "no offer passes --only, the region and the job's memory" : predictor_.obstacle());
+      throw BadInput("nothing is left to plan with: {}",
+                     predictor_.obstacle().empty() ? "no offer passes --only, the region and the job's memory"
+                                                   : predictor_.obstacle());
     }
     if (std::ranges::min(plan_.options, {}, &Option::seconds).seconds() > kMostYears * 365 * 86400) {
-      throw BadInput("{} would take more than {} years on any machine; check the job's size", plan_.work, kMostYears);
+      throw BadInput("{} would take more than {} years on any machine; check the job's size", plan_.work,
+                     kMostYears);
     }
-    choose(plan_, filter_.asks_for_tpus());
+    choose(plan_, filter_.asks_for_devices());
     add_notes();
     return std::move(plan_);
   }
 
  private:
-  [[nodiscard]] Offer own_offer(const std::string& name, const std::string& device_id, std::int64_t count) const {
+  [[nodiscard]] Offer own_offer(const std::string& name, const std::string& device_id,
+                                std::int64_t count) const {
     const Device* device = devices::find(device_id);
-    const double watts = kHostWatts + (device != nullptr ? device->watts.value_or(200) * static_cast<double>(count) : 0);
-    return {std::string(kLocalProvider), name, std::nullopt, std::string(market::kOwn), device_id, count, watts / 1000 * request_->dollars_per_kilowatt_hour};
+    const double watts =
+        kHostWatts + (device != nullptr ? device->watts.value_or(200) * static_cast<double>(count) : 0);
+    return {std::string(kLocalProvider),
+            name,
+            std::nullopt,
+            std::string(market::kOwn),
+            device_id,
+            count,
+            watts / 1000 * request_->dollars_per_kilowatt_hour};
   }
 
   // At the price that was given, else as the user's own machine. Nobody owns an instance type or a TPU.
@@ -81,7 +103,9 @@ class Planner {
 
   void check_memory(Option& option) const {
     const Device* device = devices::find(option.offer.device);
-    if (device == nullptr || (least_known_to_fit_gb_ && device->memory_gb >= *least_known_to_fit_gb_ && (!request_->memory_bytes || option.prediction.is_measured))) return;
+    if (device == nullptr || (least_known_to_fit_gb_ && device->memory_gb >= *least_known_to_fit_gb_ &&
+                              (!request_->memory_bytes || option.prediction.is_measured)))
+      return;
     if (needed_bytes_ > device->memory_gb * kGibibyte) option.caveats.push_back(Caveat::too_little_memory);
     if (!needed_bytes_ && least_known_to_fit_gb_) option.caveats.push_back(Caveat::less_memory);
   }
@@ -91,32 +115,48 @@ class Planner {
     if (!price) return;
     const Range& billed = option.itinerary.billed_seconds;
     const Range list = billed.times(*price / 3600);
-    option.workings.push_back({"cost", fmt::format("{} x {} an hour = {}", format_seconds(billed.middle), format_dollars(*price), format_dollars(list.middle))});
+    option.workings.push_back({"cost", fmt::format("{} x {} an hour = {}", format_seconds(billed.middle),
+                                                   format_dollars(*price), format_dollars(list.middle))});
     const auto credit = request_->credit_dollars.find(option.offer.provider.value_or(""));
     const double dollars = credit != request_->credit_dollars.end() ? credit->second : 0;
     option.credit_dollars = std::min(dollars, list.middle);
-    option.dollars = {list.middle - option.credit_dollars, std::max(0.0, list.low - dollars), std::max(0.0, list.high - dollars)};
+    option.dollars = {list.middle - option.credit_dollars, std::max(0.0, list.low - dollars),
+                      std::max(0.0, list.high - dollars)};
     if (dollars > 0) option.workings.push_back({"credit", "- " + format_dollars(option.credit_dollars)});
   }
 
-  [[nodiscard]] std::optional<Option> option_of(const Offer& offer, const std::optional<Prediction>& prediction) const {
+  [[nodiscard]] std::optional<Option> option_of(const Offer& offer,
+                                                const std::optional<Prediction>& prediction) const {
     if (!prediction) return std::nullopt;
     const RunRecord& basis = *prediction->basis;
     // Pauses keep their share: most are evaluation, which speeds up as the step does.
     const double pause_share = basis.pause_seconds_per_step.value_or(0) / basis.seconds_per_step.value_or(1);
-    const Stretch stretch{prediction->step_seconds.times(work_.steps * (1 + pause_share)), basis.startup_seconds.value_or(0), request_->save_seconds, work_.is_a_guess};
+    const Stretch stretch{prediction->step_seconds.times(work_.steps * (1 + pause_share)),
+                          basis.startup_seconds.value_or(0), request_->save_seconds, work_.is_a_guess};
     const std::vector<SpotMarket>& markets = built_in_spot_markets();
-    const auto itinerary = itinerary_of(stretch, offer, markets.at(std::llround(request_->capacity_rank * static_cast<double>(markets.size() - 1))));
-    if (!itinerary) throw BadInput("the max_hours of {} leave no time to train after start-up and saving", offer.instance.value_or(""));
+    const auto itinerary = itinerary_of(
+        stretch, offer,
+        markets.at(std::llround(request_->capacity_rank * static_cast<double>(markets.size() - 1))));
+    if (!itinerary && offer.provider != kCustomProvider) return std::nullopt;
+    if (!itinerary)
+      throw BadInput("the max_hours of {} leave no time to train after start-up and saving",
+                     offer.instance.value_or(""));
 
-    Option option{.offer = offer, .prediction = *prediction, .itinerary = *itinerary, .caveats = prediction->caveats, .workings = prediction->workings};
+    Option option{.offer = offer,
+                  .prediction = *prediction,
+                  .itinerary = *itinerary,
+                  .caveats = prediction->caveats,
+                  .workings = prediction->workings};
     option.prediction.basis = nullptr;
     option.caveats.insert(option.caveats.end(), offer.caveats.begin(), offer.caveats.end());
     if (offer.market == market::kSpot) option.caveats.push_back(Caveat::spot);
     check_memory(option);
     std::ranges::sort(option.caveats);
-    option.workings.push_back({"the work", fmt::format("{} x {} = {}", plan_.work, format_seconds(prediction->step_seconds.middle), format_seconds(work_.steps * prediction->step_seconds.middle))});
-    if (pause_share > 5e-4) option.workings.push_back({"pauses", fmt::format("+ {:.1f}%, as measured", 100 * pause_share)});
+    option.workings.push_back(
+        {"the work", fmt::format("{} x {} = {}", plan_.work, format_seconds(prediction->step_seconds.middle),
+                                 format_seconds(work_.steps * prediction->step_seconds.middle))});
+    if (pause_share > 5e-4)
+      option.workings.push_back({"pauses", fmt::format("+ {:.1f}%, as measured", 100 * pause_share)});
     option.workings.insert(option.workings.end(), itinerary->workings.begin(), itinerary->workings.end());
     add_cost(option);
     return option;
@@ -130,7 +170,8 @@ class Planner {
   }
 
   void add_offers() {
-    std::vector<Offer> offers = rentals(*prices_, request_->custom_offers, request_->region, request_->setup_seconds);
+    std::vector<Offer> offers =
+        rentals(*prices_, request_->custom_offers, request_->region, request_->setup_seconds);
     std::ranges::move(free_notebooks(request_->setup_seconds), std::back_inserter(offers));
     std::map<std::pair<std::string, std::int64_t>, std::optional<Prediction>> predictions;
     std::set<std::string> too_small;
@@ -142,12 +183,14 @@ class Planner {
       std::optional<Option> option = option_of(offer, known->second);
       if (!option && is_custom) unpredicted_.insert(offer.device);
       // An agent and its emulator take turns, on one device.
-      if (!option || (plan_.step_unit == "env-step" && option->has(Caveat::several_devices) && !is_custom)) continue;
+      if (!option || (plan_.step_unit == "env-step" && option->has(Caveat::several_devices) && !is_custom))
+        continue;
       if (option->has(Caveat::too_little_memory)) {
         too_small.insert(offer.device);
         continue;
       }
-      option->is_shortlisted = offer.market == market::kFree || (is_custom && request_->custom_offers.size() <= kMostCustomShortlisted);
+      option->is_shortlisted = offer.market == market::kFree ||
+                               (is_custom && request_->custom_offers.size() <= kMostCustomShortlisted);
       plan_.options.push_back(std::move(*option));
     }
     plan_.left_out_for_memory.assign(too_small.begin(), too_small.end());
@@ -156,19 +199,27 @@ class Planner {
   void add_wanted(const Offer& offer) {
     const std::optional<Option> option = option_of(offer, predictor_.on(offer.device, offer.device_count));
     if (!option) {
-      throw BadInput("cannot predict {}: {}", offer.device, predictor_.obstacle().empty() ? "only a run on a CPU gives its time" : predictor_.obstacle());
+      throw BadInput(
+          "cannot predict {}: {}", offer.device,
+          predictor_.obstacle().empty() ? "only a run on a CPU gives its time" : predictor_.obstacle());
     }
     plan_.options.emplace_back(*option).is_shortlisted = true;
   }
 
-  void add_own_machine(const devices::Machine& machine) { add_wanted(own_offer("your machine", machine.device, machine.count.value_or(1))); }
+  void add_own_machine(const devices::Machine& machine) {
+    add_wanted(own_offer(machine.device, machine.device, machine.count.value_or(1)));
+  }
 
   // Its cheapest row on demand, or else any, or else one with no price.
   void add_named(const std::string& device) {
     Option* best = nullptr;
-    const auto rank = [](const Option& option) { return std::tuple(option.offer.market != market::kOnDemand, option.cost()); };
+    const auto rank = [](const Option& option) {
+      return std::tuple(option.offer.market != market::kOnDemand, option.cost());
+    };
     for (Option& option : plan_.options) {
-      if (option.offer.device == device && option.offer.device_count == 1 && (best == nullptr || rank(option) < rank(*best))) best = &option;
+      if (option.offer.device == device && option.offer.device_count == 1 &&
+          (best == nullptr || rank(option) < rank(*best)))
+        best = &option;
     }
     if (best == nullptr) return add_wanted({.device = device});
     best->is_shortlisted = true;
@@ -179,17 +230,28 @@ class Planner {
     const Option* rental = nullptr;
     for (const Option& option : plan_.options) {
       if (option.offer.market == market::kOwn && (own == nullptr || request_->own_machine)) own = &option;
-      if (option.is_rental() && option.offer.market == market::kOnDemand && !option.has(Caveat::not_portable) &&
-          (rental == nullptr || option.cost() + option.credit_dollars < rental->cost() + rental->credit_dollars)) {
+      if (option.is_rental() && option.offer.market == market::kOnDemand &&
+          !option.has(Caveat::not_portable) &&
+          (rental == nullptr ||
+           option.cost() + option.credit_dollars < rental->cost() + rental->credit_dollars)) {
         rental = &option;
       }
     }
-    if (own == nullptr) throw BadInput("--purchase-price needs a machine of your own; name it with --own DEVICE");
-    if (rental == nullptr) throw BadInput("--purchase-price needs a machine on demand to compare with, and none is left");
-    const double saving_per_hour = (rental->cost() + rental->credit_dollars - own->cost()) / (own->seconds() / 3600);
+    if (own == nullptr)
+      throw BadInput("--purchase-price needs a machine of your own; name it with --own DEVICE");
+    if (rental == nullptr)
+      throw BadInput("--purchase-price needs a machine on demand to compare with, and none is left");
+    const double saving_per_hour =
+        (rental->cost() + rental->credit_dollars - own->cost()) / (own->seconds() / 3600);
     if (saving_per_hour > 0) plan_.break_even_hours = purchase_dollars / saving_per_hour;
-    plan_.notes.push_back(saving_per_hour > 0 ? fmt::format("Buying row {} for {} breaks even with renting row {} after about {} hours of such jobs.", own->row, format_dollars(purchase_dollars), rental->row, format_figure(purchase_dollars / saving_per_hour))
-                                              : fmt::format("Buying row {} never breaks even: its electricity costs more than renting row {}.", own->row, rental->row));
+    plan_.notes.push_back(
+        saving_per_hour > 0
+            ? fmt::format(
+                  "Buying row {} for {} breaks even with renting row {} after about {} hours of such jobs.",
+                  own->row, format_dollars(purchase_dollars), rental->row,
+                  format_figure(purchase_dollars / saving_per_hour))
+            : fmt::format("Buying row {} never breaks even: its electricity costs more than renting row {}.",
+                          own->row, rental->row));
   }
 
   void note_prices() {
@@ -200,11 +262,18 @@ class Planner {
     std::string text;
     if (!dates.empty()) {
       const int age_days = days_since(*dates.begin());
-      text = fmt::format("Prices are of {}{}, {} days old{}, for {}, without storage and egress. ", *dates.begin(), dates.size() > 1 ? " or later" : "", age_days,
-                         age_days > 30 ? " (`trainfare prices update`)" : "", request_->region.value_or("the cheapest region"));
+      text = fmt::format(
+          "Prices are of {}{}, {} days old{}, for {}, without storage and egress. Times include {} of "
+          "set-up. ",
+          *dates.begin(), dates.size() > 1 ? " or later" : "", age_days,
+          age_days > 30 ? " (`trainfare prices update`)" : "",
+          request_->region.value_or("the cheapest region"),
+          format_seconds(work_.is_a_guess ? 0 : request_->setup_seconds));
     }
-    if (std::ranges::any_of(plan_.options, [](const Option& option) { return option.offer.market == market::kOwn; })) {
-      text += fmt::format("Your own machine costs electricity at ${:g} a kWh. ", request_->dollars_per_kilowatt_hour);
+    if (std::ranges::any_of(plan_.options,
+                            [](const Option& option) { return option.offer.market == market::kOwn; })) {
+      text += fmt::format("Own machines cost electricity, at {} a kWh. ",
+                          format_dollars(request_->dollars_per_kilowatt_hour));
     }
     if (!text.empty()) plan_.notes.push_back(text.substr(0, text.size() - 1));
   }
@@ -215,15 +284,23 @@ class Planner {
     if (request_->purchase_dollars) note_break_even(*request_->purchase_dollars);
     notes.insert(notes.end(), predictor_.notes().begin(), predictor_.notes().end());
     if (const std::string& obstacle = predictor_.obstacle(); !obstacle.empty()) {
-      notes.push_back(fmt::format("No other device can be predicted: {}{}", obstacle, obstacle.ends_with('?') ? "" : "."));
+      notes.push_back(fmt::format("No other device can be predicted: {}{}", obstacle,
+                                  obstacle.ends_with('?') ? "" : "."));
     } else if (!unpredicted_.empty()) {
-      notes.push_back(fmt::format("Offers of {} are left out: only a run on one gives its time.", fmt::join(unpredicted_, ", ")));
+      notes.push_back(fmt::format("Offers of {} are left out: only a run on one gives its time.",
+                                  fmt::join(unpredicted_, ", ")));
     }
     if (!plan_.left_out_for_memory.empty()) {
-      notes.push_back(fmt::format("The job's {} GB do not fit {}.", format_figure(needed_bytes_.value_or(0) / kGibibyte), fmt::join(plan_.left_out_for_memory, ", ")));
+      notes.push_back(fmt::format("The job's {} GB do not fit {}.",
+                                  format_figure(needed_bytes_.value_or(0) / kGibibyte),
+                                  fmt::join(plan_.left_out_for_memory, ", ")));
     }
-    if (std::ranges::any_of(plan_.options, [](const Option& option) { return option.has(Caveat::not_portable); }) && !filter_.asks_for_tpus()) {
-      notes.emplace_back("A PyTorch or Keras job is not portable to a TPU as it stands (--only tpu).");
+    const auto tpu = std::ranges::find_if(
+        plan_.options, [](const Option& option) { return option.has(Caveat::thin_tpu_evidence); });
+    if (tpu != plan_.options.end() && !tpu->is_shortlisted) {
+      notes.emplace_back(tpu->has(Caveat::not_portable)
+                             ? "A PyTorch or Keras job is not portable to a TPU as it stands (--only tpu)."
+                             : "TPU times are too unsure to recommend one (--only tpu).");
     }
     note_prices();
   }
@@ -241,6 +318,8 @@ class Planner {
 
 }  // namespace
 
-Plan make_plan(const Request& request, const std::vector<PriceList>& prices) { return Planner(request, prices).make(); }
+Plan make_plan(const Request& request, const std::vector<PriceList>& prices) {
+  return Planner(request, prices).make();
+}
 
 }  // namespace trainfare::plan

@@ -16,7 +16,9 @@ struct Wishes {
   std::optional<double> budget_dollars;
   std::optional<double> dollars_per_hour_waited;
 
-  [[nodiscard]] bool are_given() const { return deadline_seconds || budget_dollars || dollars_per_hour_waited; }
+  [[nodiscard]] bool are_given() const {
+    return deadline_seconds || budget_dollars || dollars_per_hour_waited;
+  }
 };
 
 struct Request {
@@ -25,7 +27,7 @@ struct Request {
   std::vector<std::string> devices;  // Each gets a row, even if nobody rents it.
   std::vector<Offer> custom_offers;
   std::optional<std::string> region;
-  std::vector<std::string> only;  // Providers, markets and devices.
+  std::vector<std::string> only;                 // Providers, markets and devices.
   std::map<std::string, double> credit_dollars;  // By provider.
   Wishes wishes;
 
@@ -80,7 +82,9 @@ struct Plan {
   std::vector<std::string> left_out_for_memory;
   std::vector<std::string> notes;
 
-  [[nodiscard]] const Option& at(std::int64_t row) const { return options.at(static_cast<std::size_t>(row - 1)); }
+  [[nodiscard]] const Option& at(std::int64_t row) const {
+    return options.at(static_cast<std::size_t>(row - 1));
+  }
 };
 
 // Throws BadInput.

@@ -13,13 +13,16 @@ namespace {
 using devices::Device;
 using record::RunRecord;
 
-// Processors differ this much, and so does what a GPU gains over them: published jobs range from 2 to 100 times.
+// Processors differ this much, and so does what a GPU gains over them: published jobs range from 2 to 100
+// times.
 constexpr double kProcessorDoubt = 4;
 constexpr double kLeastUpdateSeconds = 1e-3;
 
 const Device* device_of(const RunRecord& run) { return run.device ? devices::find(*run.device) : nullptr; }
 bool is_half(const RunRecord& run) { return run.precision == "fp16" || run.precision == "bf16"; }
-bool is_surely_an_update(const RunRecord& run) { return record::counts_updates(run) && run.timed_by != record::kStopwatch; }
+bool is_surely_an_update(const RunRecord& run) {
+  return record::counts_updates(run) && run.timed_by != record::kStopwatch;
+}
 
 bool is_of_a_language_model(const RunRecord& run) {
   const std::string format = letters_and_digits(run.log_format.value_or(""));
@@ -27,16 +30,19 @@ bool is_of_a_language_model(const RunRecord& run) {
 }
 
 std::string range_text(const Range& seconds) {
-  return fmt::format("{} ({} to {})", format_seconds(seconds.middle), format_seconds(seconds.low), format_seconds(seconds.high));
+  return fmt::format("{} ({} to {})", format_seconds(seconds.middle), format_seconds(seconds.low),
+                     format_seconds(seconds.high));
 }
 
 }  // namespace
 
-Predictor::Predictor(const std::vector<RunRecord>& runs, const record::EqualWork& work, const SpeedModel& model)
+Predictor::Predictor(const std::vector<RunRecord>& runs, const record::EqualWork& work,
+                     const SpeedModel& model)
     : runs_(&runs), work_(&work), model_(&model) {
   for (const RunRecord& run : runs) {
     if (run.job && runs[0].job && run.job->workload != runs[0].job->workload) {
-      throw BadInput("{} is {} and {} is {}; a plan is for one job", runs[0].name, runs[0].job->workload, run.name, run.job->workload);
+      throw BadInput("{} is {} and {} is {}; a plan is for one job", runs[0].name, runs[0].job->workload,
+                     run.name, run.job->workload);
     }
   }
   const auto leads = [&](Method method, const auto& suits) {
@@ -50,21 +56,25 @@ Predictor::Predictor(const std::vector<RunRecord>& runs, const record::EqualWork
     std::vector<std::size_t> alike;
     for (std::size_t i = 0; i < runs.size(); ++i) {
       if (device_of(runs[i]) == nullptr) continue;
-      if (!runs[i].precision || !lead().precision || is_half(runs[i]) == is_half(lead()) || device_of(runs[i])->is_tpu()) {
+      if (!runs[i].precision || !lead().precision || is_half(runs[i]) == is_half(lead()) ||
+          device_of(runs[i])->is_tpu()) {
         alike.push_back(i);
       } else {
-        notes_.push_back(fmt::format("{} ran in another precision, so no prediction rests on it.", runs[i].name));
+        notes_.push_back(
+            fmt::format("{} ran in another precision, so no prediction rests on it.", runs[i].name));
       }
     }
     hold_to_accelerators(alike);
   } else if (leads(Method::operations, [](const RunRecord& run) { return !run.operations.empty(); })) {
-    notes_.emplace_back("Predictions come from each operation's arithmetic and memory traffic. A run on any GPU would narrow them.");
-  } else if (leads(Method::processor, [](const RunRecord& run) { return devices::names_a_cpu(run.device.value_or("")); })) {
+    notes_.emplace_back(
+        "Predictions come from each operation's arithmetic and memory traffic. A run on any GPU would narrow "
+        "them.");
+  } else if (leads(Method::processor,
+                   [](const RunRecord& run) { return devices::names_a_cpu(run.device.value_or("")); })) {
     hold_to_processor();
   } else if (const std::optional<std::string>& label = runs[0].device) {
-    std::vector<std::string> ids;
-    for (const Device& device : devices::catalog()) ids.push_back(device.id);
-    obstacle_ = fmt::format("'{}' is not a known device; measure with --on a similar one or cpu{}", *label, did_you_mean(*label, ids));
+    obstacle_ = fmt::format("'{}' is not a known device; measure with --on a similar one or cpu{}", *label,
+                            did_you_mean(*label, devices::spellings()));
   } else {
     obstacle_ = fmt::format("{} does not say what it ran on; add --on DEVICE", runs[0].name);
   }
@@ -95,7 +105,8 @@ std::optional<std::size_t> Predictor::run_on(const std::string& device, std::int
     const RunRecord& run = (*runs_)[i];
     const Device* own = device_of(run);
     if ((own != nullptr ? own->id : run.device) != device || run.device_count != count) continue;
-    if (!found || (is_half(run) == is_half(lead()) && is_half((*runs_)[*found]) != is_half(lead()))) found = i;
+    if (!found || (is_half(run) == is_half(lead()) && is_half((*runs_)[*found]) != is_half(lead())))
+      found = i;
   }
   return found;
 }
@@ -106,7 +117,8 @@ void Predictor::hold_to_accelerators(const std::vector<std::size_t>& indices) {
   for (const std::size_t i : indices) {
     const RunRecord& run = (*runs_)[i];
     traits.push_back(traits_of_run(i, *device_of(run), run.seconds_per_step.value_or(0)));
-    fixed_seconds_ = std::max(fixed_seconds_, run.input_seconds_per_step.value_or(0) * work_->own_steps_per_step[i]);
+    fixed_seconds_ =
+        std::max(fixed_seconds_, run.input_seconds_per_step.value_or(0) * work_->own_steps_per_step[i]);
     fastest = std::min(fastest, seconds_of(i));
   }
   traits_ = mean_of(traits);
@@ -118,10 +130,14 @@ void Predictor::hold_to_accelerators(const std::vector<std::size_t>& indices) {
     const auto count = static_cast<double>(run.device_count);
     const double seconds = (seconds_of(i) - fixed_seconds_) * count;
     const std::optional<std::size_t> alone = run_on(device_of(run)->id, 1);
-    if (alone && count > 1) measured_scaling_ = std::max(0.0, ((seconds / (seconds_of(*alone) - fixed_seconds_)) - 1) / std::log2(count));
+    if (alone && count > 1)
+      measured_scaling_ =
+          std::max(0.0, ((seconds / (seconds_of(*alone) - fixed_seconds_)) - 1) / std::log2(count));
     const Range slowdown = model_->slowdown(traits_, count);
-    const double doubt = std::log(slowdown.high / slowdown.low * run.seconds_per_step_high.value_or(1) / run.seconds_per_step_low.value_or(run.seconds_per_step_high.value_or(1)));
-    const Timed timed{device_of(run), std::log(seconds / slowdown.middle), std::pow(doubt / 2 / kNinetieth, 2)};
+    const double doubt = std::log(slowdown.high / slowdown.low * run.seconds_per_step_high.value_or(1) /
+                                  run.seconds_per_step_low.value_or(run.seconds_per_step_high.value_or(1)));
+    const Timed timed{device_of(run), std::log(seconds / slowdown.middle),
+                      std::pow(doubt / 2 / kNinetieth, 2)};
     // Of several runs on one kind of device, the surest.
     Timed& kept = by_device.try_emplace(timed.device, timed).first->second;
     if (timed.variance < kept.variance) kept = timed;
@@ -129,9 +145,16 @@ void Predictor::hold_to_accelerators(const std::vector<std::size_t>& indices) {
   for (const auto& [device, timed] : by_device) measured_.push_back(timed);
 
   note_fixed_time();
-  if (!lead().precision) notes_.emplace_back("The precision is unknown, and taken to be fp32; measure with --precision if it is not.");
+  if (std::ranges::all_of(measured_, [](const Timed& timed) { return timed.device->is_tpu(); })) {
+    notes_.emplace_back("Few timings set TPUs beside GPUs, so the GPUs' ranges are wide.");
+  }
+  if (!lead().precision)
+    notes_.emplace_back(
+        "The precision is unknown, and taken to be fp32; measure with --precision if it is not.");
   if (traits_.tokens > 0 && lead().step_unit != "example" && lead().timed_by == record::kStopwatch) {
-    notes_.emplace_back("At this rate the job is taken to count tokens. If its steps are this short, a faster GPU gains less than is shown; a log would tell.");
+    notes_.emplace_back(
+        "At this rate the job is taken to count tokens. If its steps are this short, a faster GPU gains less "
+        "than is shown; a log would tell.");
   } else if (traits_.shortness > 0.8) {
     notes_.emplace_back("Steps this short are largely launch overhead, which a faster GPU does not shorten.");
   }
@@ -140,18 +163,23 @@ void Predictor::hold_to_accelerators(const std::vector<std::size_t>& indices) {
 void Predictor::note_fixed_time() {
   const double share = fixed_seconds_ / seconds_of(lead_);
   if (share < 0.1) return;
-  notes_.push_back(fmt::format("The job is {}{}-bound: a faster GPU gains at most {:.1f} times.", share < 0.5 ? "partly " : "",
-                               lead().bottleneck == "host" ? "host" : "input", 1 / share));
+  notes_.push_back(fmt::format("The job is {}{}-bound: a faster GPU gains at most {:.1f} times.",
+                               share < 0.5 ? "partly " : "", lead().bottleneck == "host" ? "host" : "input",
+                               1 / share));
 }
 
 void Predictor::hold_to_processor() {
   const Device& k80 = devices::require("k80");
   const double speedup = std::exp(model_->log_cpu_over_k80);
   traits_ = traits_of_run(lead_, k80, lead().seconds_per_step.value_or(0) / speedup);
-  fixed_seconds_ = std::min(lead().input_seconds_per_step.value_or(0) * work_->own_steps_per_step[lead_], 0.98 * seconds_of(lead_));
-  measured_ = {{&k80, std::log((seconds_of(lead_) - fixed_seconds_) / speedup), std::pow(std::log(kProcessorDoubt) / kNinetieth, 2)}};
+  fixed_seconds_ = std::min(lead().input_seconds_per_step.value_or(0) * work_->own_steps_per_step[lead_],
+                            0.98 * seconds_of(lead_));
+  measured_ = {{&k80, std::log((seconds_of(lead_) - fixed_seconds_) / speedup),
+                std::pow(std::log(kProcessorDoubt) / kNinetieth, 2)}};
   note_fixed_time();
-  notes_.emplace_back("A CPU's time with no profile of the operations says little about a GPU, so the ranges are wide. A run on any GPU, as on Colab, would narrow them.");
+  notes_.emplace_back(
+      "A CPU's time with no profile of the operations says little about a GPU, so the ranges are wide. A run "
+      "on any GPU, as on Colab, would narrow them.");
 }
 
 Prediction Predictor::of_run(std::size_t index) const {
@@ -159,9 +187,12 @@ Prediction Predictor::of_run(std::size_t index) const {
   const double own = run.seconds_per_step.value_or(0);
   const Range seconds{own, run.seconds_per_step_low.value_or(own), run.seconds_per_step_high.value_or(own)};
   Prediction prediction{seconds.times(work_->own_steps_per_step[index]), true, &run};
-  prediction.workings.push_back({"one " + run.step_unit, fmt::format("{}, measured in {}", range_text(seconds), run.name)});
+  prediction.workings.push_back(
+      {"one " + run.step_unit, fmt::format("{}, measured in {}", range_text(seconds), run.name)});
   if (work_->own_steps_per_step[index] != 1) {
-    prediction.workings.push_back({"equal work", fmt::format("x {} = {}", format_figure(work_->own_steps_per_step[index]), range_text(prediction.step_seconds))});
+    prediction.workings.push_back(
+        {"equal work", fmt::format("x {} = {}", format_figure(work_->own_steps_per_step[index]),
+                                   range_text(prediction.step_seconds))});
   }
   return prediction;
 }
@@ -169,8 +200,10 @@ Prediction Predictor::of_run(std::size_t index) const {
 // Less the fixed time.
 Range Predictor::on_one(const Device& device, std::vector<Working>& workings) const {
   if (method_ == Method::operations) {
-    const Range seconds = predict_step(lead().operations, lead().precision.value_or("fp32"), device).times(work_->own_steps_per_step[lead_]);
-    workings.push_back({"one device", fmt::format("{}, from {} operations at this device's peaks", range_text(seconds), lead().operations.size())});
+    const Range seconds = predict_step(lead().operations, lead().precision.value_or("fp32"), device)
+                              .times(work_->own_steps_per_step[lead_]);
+    workings.push_back({"one device", fmt::format("{}, from {} operations at this device's peaks",
+                                                  range_text(seconds), lead().operations.size())});
     return seconds;
   }
   if (const auto own = std::ranges::find(measured_, &device, &Timed::device); own != measured_.end()) {
@@ -181,15 +214,25 @@ Range Predictor::on_one(const Device& device, std::vector<Working>& workings) co
   const Estimate estimate = model_->predict(traits_, measured_, device);
   const double from = std::exp(measured_[0].log_seconds);
   Range seconds = Range::around(std::exp(estimate.log_seconds), estimate.deviation);
-  workings.push_back({"starting from", fmt::format("{} on one {}{}", format_seconds(from), measured_[0].device->id,
-                                                   method_ == Method::processor ? fmt::format(", which is about {:.0f} times a CPU", std::exp(model_->log_cpu_over_k80)) : "")});
-  workings.push_back({"device factor", fmt::format("x {}, from {}", format_figure(std::exp(estimate.log_seconds_by_factors) / from),
-                                                   model_->has_timings_of(device) ? "published timings" : "its specifications")});
+  workings.push_back(
+      {"starting from",
+       fmt::format("{} on one {}{}", format_seconds(from), measured_[0].device->id,
+                   method_ == Method::processor ? fmt::format(", which is about {:.0f} times a CPU",
+                                                              std::exp(model_->log_cpu_over_k80))
+                                                : "")});
+  workings.push_back(
+      {"device factor",
+       fmt::format("x {}, from {}", format_figure(std::exp(estimate.log_seconds_by_factors) / from),
+                   model_->has_timings_of(device) ? "published timings" : "its specifications")});
   if (estimate.peers > 0 || measured_.size() > 1) {
-    workings.push_back({"correction", fmt::format("x {}, from {} other runs of this job and {} published jobs", format_figure(std::exp(estimate.log_seconds - estimate.log_seconds_by_factors)),
-                                                  measured_.size() - 1, estimate.peers)});
+    workings.push_back(
+        {"correction",
+         fmt::format("x {}, from {} other runs of this job and {} published jobs",
+                     format_figure(std::exp(estimate.log_seconds - estimate.log_seconds_by_factors)),
+                     measured_.size() - 1, estimate.peers)});
   }
-  if (const double least = std::min(from, kLeastUpdateSeconds * work_->own_steps_per_step[lead_]); is_surely_an_update(lead()) && seconds.middle < least) {
+  if (const double least = std::min(from, kLeastUpdateSeconds * work_->own_steps_per_step[lead_]);
+      is_surely_an_update(lead()) && seconds.middle < least) {
     seconds = seconds.times(least / seconds.middle);
     workings.push_back({"launching", "no update is taken to get much under 1 ms"});
   }
@@ -198,12 +241,17 @@ Range Predictor::on_one(const Device& device, std::vector<Working>& workings) co
 }
 
 Range Predictor::slowdown(const Device& device, double count, double seconds_on_one) const {
-  if (measured_scaling_) return Range{*measured_scaling_, *measured_scaling_ / 2, (*measured_scaling_ * 2) + 0.05}.times(std::log2(count)).plus(1);
+  if (measured_scaling_)
+    return Range{*measured_scaling_, *measured_scaling_ / 2, (*measured_scaling_ * 2) + 0.05}
+        .times(std::log2(count))
+        .plus(1);
   JobTraits traits = traits_;
   // A TPU's chips are wired to each other, and run one compiled program.
   if (device.is_tpu()) traits.shortness = 0;
   if (method_ == Method::operations && !device.is_tpu()) {
-    traits = traits_of(device, false, {.seconds_per_step = seconds_on_one / work_->own_steps_per_step[lead_], .is_surely_an_update = true});
+    traits = traits_of(
+        device, false,
+        {.seconds_per_step = seconds_on_one / work_->own_steps_per_step[lead_], .is_surely_an_update = true});
   }
   return model_->slowdown(traits, count);
 }
@@ -219,28 +267,35 @@ std::optional<Prediction> Predictor::on(const std::string& device_id, std::int64
     const auto devices = static_cast<double>(count);
     const Range slower = slowdown(*device, devices, seconds.middle);
     seconds = seconds.times(slower.middle / devices);
-    seconds = seconds.widened(seconds.middle * slower.low / slower.middle, seconds.middle * slower.high / slower.middle);
-    prediction.workings.push_back({fmt::format("{} devices", count), fmt::format("{}, at {:.0f}% efficiency", range_text(seconds), 100 / slower.middle)});
+    seconds = seconds.widened(seconds.middle * slower.low / slower.middle,
+                              seconds.middle * slower.high / slower.middle);
+    prediction.workings.push_back(
+        {fmt::format("{} devices", count),
+         fmt::format("{}, at {:.0f}% efficiency", range_text(seconds), 100 / slower.middle)});
     prediction.caveats.push_back(Caveat::several_devices);
   }
   if (method_ == Method::operations) {
     // Input is prepared while the device works.
     const double floor = lead().input_seconds_per_step.value_or(0) * work_->own_steps_per_step[lead_];
-    if (floor > seconds.middle) prediction.workings.push_back({"input", fmt::format("{}, which no device shortens", format_seconds(floor))});
+    if (floor > seconds.middle)
+      prediction.workings.push_back(
+          {"input", fmt::format("{}, which no device shortens", format_seconds(floor))});
     seconds = {std::max(seconds.middle, floor), std::max(seconds.low, floor), std::max(seconds.high, floor)};
   } else if (fixed_seconds_ > 0) {
     seconds = seconds.plus(fixed_seconds_);
     // If loaders work beside the device, a step that waits for them gains nothing at all.
     if (lead().bottleneck == "input") seconds.high = std::max(seconds.high, seconds_of(lead_));
-    prediction.workings.push_back({"input and host", fmt::format("+ {}, which no device shortens", format_seconds(fixed_seconds_))});
+    prediction.workings.push_back(
+        {"input and host", fmt::format("+ {}, which no device shortens", format_seconds(fixed_seconds_))});
   }
   prediction.step_seconds = seconds;
 
-  const auto was_measured_on = [&](auto kind) { return std::ranges::any_of(measured_, [&](const Timed& timed) { return (timed.device->*kind)(); }); };
-  const bool has_only_tpus = !measured_.empty() && std::ranges::all_of(measured_, [](const Timed& timed) { return timed.device->is_tpu(); });
+  const auto was_measured_on = [&](auto kind) {
+    return std::ranges::any_of(measured_, [&](const Timed& timed) { return (timed.device->*kind)(); });
+  };
   const bool is_new_to_tpus = device->is_tpu() && !was_measured_on(&Device::is_tpu);
   if (is_new_to_tpus && !lead().job) prediction.caveats.push_back(Caveat::not_portable);
-  if (is_new_to_tpus || (has_only_tpus && !device->is_tpu())) prediction.caveats.push_back(Caveat::thin_tpu_evidence);
+  if (is_new_to_tpus) prediction.caveats.push_back(Caveat::thin_tpu_evidence);
   if (device->is_amd() && !was_measured_on(&Device::is_amd)) prediction.caveats.push_back(Caveat::needs_rocm);
   if (lead().precision == "bf16" && !device->has_bf16()) prediction.caveats.push_back(Caveat::lacks_bf16);
   return prediction;

@@ -31,7 +31,8 @@ struct Prediction {
 class Predictor {
  public:
   // The arguments must outlive it. Throws BadInput if the runs are of different jobs.
-  Predictor(const std::vector<record::RunRecord>& runs, const record::EqualWork& work, const SpeedModel& model);
+  Predictor(const std::vector<record::RunRecord>& runs, const record::EqualWork& work,
+            const SpeedModel& model);
 
   [[nodiscard]] Prediction of_run(std::size_t index) const;
   // Nothing if no run gives any hold on that device.
@@ -48,7 +49,8 @@ class Predictor {
   enum class Method : std::uint8_t { none, accelerators, operations, processor };
 
   [[nodiscard]] double seconds_of(std::size_t index) const;
-  [[nodiscard]] JobTraits traits_of_run(std::size_t index, const devices::Device& device, double seconds_per_step) const;
+  [[nodiscard]] JobTraits traits_of_run(std::size_t index, const devices::Device& device,
+                                        double seconds_per_step) const;
   [[nodiscard]] std::optional<std::size_t> run_on(const std::string& device, std::int64_t count) const;
   void hold_to_accelerators(const std::vector<std::size_t>& indices);
   void hold_to_processor();

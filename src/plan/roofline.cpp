@@ -28,7 +28,7 @@ double peak_flops(const devices::Device& device, std::string_view precision) {
 }  // namespace
 
 Range predict_step(const std::vector<record::Operation>& operations, std::string_view precision,
-                      const devices::Device& device) {
+                   const devices::Device& device) {
   const auto seconds_with = [&](const Software& software) {
     const double flops_per_second = peak_flops(device, precision) * software.share_of_peak_arithmetic;
     const double bytes_per_second = device.bandwidth_gb_per_second * 1e9 * software.share_of_peak_bandwidth;

@@ -9,7 +9,9 @@
 
 namespace trainfare::plan {
 
-// A step's seconds, with each operation taking its launch and the longer of its arithmetic and its memory traffic.
-Range predict_step(const std::vector<record::Operation>& operations, std::string_view precision, const devices::Device& device);
+// A step's seconds, with each operation taking its launch and the longer of its arithmetic and its memory
+// traffic.
+Range predict_step(const std::vector<record::Operation>& operations, std::string_view precision,
+                   const devices::Device& device);
 
 }  // namespace trainfare::plan

@@ -18,11 +18,14 @@ struct Specification {
   static constexpr std::array kNames{"fp32", "peak", "bandwidth", "memory", "watts"};
   std::array<double, kNames.size()> logs;
 
-  // Frameworks run fp32 convolutions in TF32 where they can, and a TPU multiplies in bf16 whatever it is given.
+  // Frameworks run fp32 convolutions in TF32 where they can, and a TPU multiplies in bf16 whatever it is
+  // given.
   Specification(const Device& device, bool is_half) {
     const double fp32 = device.fp32_tflops.value_or(device.half_tflops.value_or(0) / 8);
-    const double peak = std::max(fp32, (is_half || device.is_tpu() ? device.half_tflops : device.tf32_tflops).value_or(0));
-    logs = {fp32 / 15.67, peak / (is_half ? 125.3 : 15.67), device.bandwidth_gb_per_second / 898, device.memory_gb / 16, device.watts.value_or(250) / 250};
+    const double peak =
+        std::max(fp32, (is_half || device.is_tpu() ? device.half_tflops : device.tf32_tflops).value_or(0));
+    logs = {fp32 / 15.67, peak / (is_half ? 125.3 : 15.67), device.bandwidth_gb_per_second / 898,
+            device.memory_gb / 16, device.watts.value_or(250) / 250};
     for (double& ratio : logs) ratio = std::log(ratio);
   }
 
@@ -42,8 +45,10 @@ double covariance(const SpeedModel& model, const Device& one, const Device& othe
   const auto square = [](double value) { return value * value; };
   double sum = one.is_tpu() && other.is_tpu() ? square(kLogTpuDoubt / kNinetieth) : 0;
   sum += square(0.45) * first.launching(traits) * second.launching(traits);
-  for (std::size_t i = 0; i < first.logs.size(); ++i) sum += square(kBySpecification.at(i)) * first.logs.at(i) * second.logs.at(i);
-  if (one.architecture == other.architecture) sum += square(model.coefficients.contains("all/" + one.architecture) ? 0.07 : 0.25);
+  for (std::size_t i = 0; i < first.logs.size(); ++i)
+    sum += square(kBySpecification.at(i)) * first.logs.at(i) * second.logs.at(i);
+  if (one.architecture == other.architecture)
+    sum += square(model.coefficients.contains("all/" + one.architecture) ? 0.07 : 0.25);
   if (one.id == other.id) sum += square(model.has_timings_of(one) ? 0.06 : 0.12);
   return sum;
 }
@@ -55,18 +60,24 @@ struct Peers {
   VectorXd weights;
 };
 
-Peers peers_on(const SpeedModel& model, const std::vector<const Device*>& devices, const JobTraits& traits, const VectorXd& own_gaps) {
+Peers peers_on(const SpeedModel& model, const std::vector<const Device*>& devices, const JobTraits& traits,
+               const VectorXd& own_gaps) {
   const auto most = std::ssize(model.peers);
   Peers found{MatrixXd(most, std::ssize(devices) - 1), VectorXd(most)};
   Eigen::Index row = 0;
   for (const SpeedModel::Peer& peer : model.peers) {
-    if (!std::ranges::all_of(devices, [&](const Device* device) { return peer.residuals.contains(device->id); })) continue;
+    if (!std::ranges::all_of(devices,
+                             [&](const Device* device) { return peer.residuals.contains(device->id); }))
+      continue;
     for (Eigen::Index i = 0; i < found.gaps.cols(); ++i) {
       found.gaps(row, i) = peer.residuals.at(devices[i + 1]->id) - peer.residuals.at(devices[0]->id);
     }
-    const double unlikeness = (found.gaps.row(row).head(own_gaps.size()).transpose() - own_gaps).squaredNorm();
-    found.weights(row++) = (peer.traits.is_half == traits.is_half ? 1 : 0.3) * std::pow(0.2, std::abs(peer.traits.tokens - traits.tokens)) *
-                           std::exp(-0.5 * std::pow((peer.traits.shortness - traits.shortness) / 0.5, 2)) / (1 + (unlikeness / 0.25));
+    const double unlikeness =
+        (found.gaps.row(row).head(own_gaps.size()).transpose() - own_gaps).squaredNorm();
+    found.weights(row++) = (peer.traits.is_half == traits.is_half ? 1 : 0.3) *
+                           std::pow(0.2, std::abs(peer.traits.tokens - traits.tokens)) *
+                           std::exp(-0.5 * std::pow((peer.traits.shortness - traits.shortness) / 0.5, 2)) /
+                           (1 + (unlikeness / 0.25));
   }
   return {found.gaps.topRows(row), found.weights.head(row)};
 }
@@ -94,7 +105,8 @@ JobTraits traits_of(const Device& device, bool is_half, const Pace& pace) {
   const bool counts_tokens = !pace.is_surely_an_update && pace.seconds_per_step < kLeastSecondsAtAnyRate &&
                              pace.batch.value_or(1) / pace.seconds_per_step > kMostExamplesPerSecond;
   if (counts_tokens) return {.is_half = is_half, .tokens = 1};
-  if (!pace.is_surely_an_update && !pace.batch) return {.is_half = is_half, .shortness = 0.15, .is_guessed = true};
+  if (!pace.is_surely_an_update && !pace.batch)
+    return {.is_half = is_half, .shortness = 0.15, .is_guessed = true};
   const double seconds_on_v100 = pace.seconds_per_step * std::pow(device.bandwidth_gb_per_second / 898, 0.8);
   return {.is_half = is_half, .shortness = 1 / (1 + std::pow(seconds_on_v100 / 0.05, 2))};
 }
@@ -119,8 +131,10 @@ std::vector<Feature> features_of(const Device& device, const JobTraits& traits) 
   };
   const Specification specification(device, traits.is_half);
   std::vector<Feature> features;
-  for (const Term& term : {Term{"all/", 1, 0.4, 0.3, 0.1}, Term{"half/", traits.is_half ? 0.5 : -0.5, 0.05, 0.05, 0.02},
-                           Term{"short/", traits.shortness, 0.05, 0.08, 0.06}, Term{"tokens/", traits.tokens - 0.5, 0.06, 0.04, 0.025}}) {
+  for (const Term& term :
+       {Term{"all/", 1, 0.4, 0.3, 0.1}, Term{"half/", traits.is_half ? 0.5 : -0.5, 0.05, 0.05, 0.02},
+        Term{"short/", traits.shortness, 0.05, 0.08, 0.06},
+        Term{"tokens/", traits.tokens - 0.5, 0.06, 0.04, 0.025}}) {
     for (std::size_t i = 0; i < specification.logs.size(); ++i) {
       const bool bears_directly = i < 3;
       features.push_back({term.name + Specification::kNames.at(i), term.weight * specification.logs.at(i),
@@ -136,53 +150,69 @@ std::vector<Feature> features_of(const Device& device, const JobTraits& traits) 
 double SpeedModel::log_factor(const Device& device, const JobTraits& traits) const {
   double sum = device.is_tpu() ? log_tuned_tpu_over_specification + kLogTpuDoubt : 0;
   for (const Feature& feature : features_of(device, traits)) {
-    if (const auto found = coefficients.find(feature.name); found != coefficients.end()) sum += found->second * feature.value;
+    if (const auto found = coefficients.find(feature.name); found != coefficients.end())
+      sum += found->second * feature.value;
   }
   return sum;
 }
 
-bool SpeedModel::has_timings_of(const Device& device) const { return coefficients.contains("all/" + device.id); }
+bool SpeedModel::has_timings_of(const Device& device) const {
+  return coefficients.contains("all/" + device.id);
+}
 
 // Everything is a gap from the first measured device, so that the job's own size drops out.
-Estimate SpeedModel::predict(const JobTraits& traits, std::span<const Timed> measured, const Device& target) const {
+Estimate SpeedModel::predict(const JobTraits& traits, std::span<const Timed> measured,
+                             const Device& target) const {
   std::vector<const Device*> devices;
   for (const Timed& timed : measured) devices.push_back(timed.device);
   devices.push_back(&target);
   const Eigen::Index known = std::ssize(measured) - 1;
   const double size = measured[0].log_seconds - log_factor(*devices[0], traits);
   VectorXd own_gaps(known);
-  for (Eigen::Index i = 0; i < known; ++i) own_gaps(i) = measured[i + 1].log_seconds - log_factor(*devices[i + 1], traits) - size;
+  for (Eigen::Index i = 0; i < known; ++i)
+    own_gaps(i) = measured[i + 1].log_seconds - log_factor(*devices[i + 1], traits) - size;
 
-  const auto between = [&](Eigen::Index i, Eigen::Index j) {
-    return covariance(*this, *devices[i], *devices[j], traits) + (i == j && i <= known ? measured[i].variance : 0);
+  const auto of_gaps = [&](const auto& between) -> MatrixXd {
+    return MatrixXd::NullaryExpr(known + 1, known + 1, [&](Eigen::Index i, Eigen::Index j) {
+      return between(i + 1, j + 1) - between(i + 1, 0) - between(0, j + 1) + between(0, 0);
+    });
   };
-  const MatrixXd prior = MatrixXd::NullaryExpr(known + 1, known + 1, [&](Eigen::Index i, Eigen::Index j) {
-    return between(i + 1, j + 1) - between(i + 1, 0) - between(0, j + 1) + between(0, 0);
-  });
+  const MatrixXd prior = of_gaps(
+      [&](Eigen::Index i, Eigen::Index j) { return covariance(*this, *devices[i], *devices[j], traits); });
+  const MatrixXd noise = of_gaps(
+      [&](Eigen::Index i, Eigen::Index j) { return i == j && i <= known ? measured[i].variance : 0; });
 
   const auto [gaps, weights] = peers_on(*this, devices, traits, own_gaps);
   const MatrixXd centred = gaps.rowwise() - (weights.transpose() * gaps / (weights.sum() + kFactorsInPeers));
-  const MatrixXd scatter = (kCovarianceInPeers * prior) + (centred.transpose() * weights.asDiagonal() * centred);
+  const MatrixXd scatter = (kCovarianceInPeers * prior) + ((kCovarianceInPeers + weights.sum()) * noise) +
+                           (centred.transpose() * weights.asDiagonal() * centred);
   // The target's gap, less what the other gaps tell of it.
   VectorXd surprise = VectorXd::Ones(known + 1);
-  if (known > 0) surprise.head(known) = -scatter.topLeftCorner(known, known).ldlt().solve(scatter.col(known).head(known));
+  if (known > 0)
+    surprise.head(known) = -scatter.topLeftCorner(known, known).ldlt().solve(scatter.col(known).head(known));
   const VectorXd surprises = gaps * surprise;
   const double centre = robust_centre(surprises, weights);
 
   // A mean absolute deviation is 0.8 standard ones, and one odd peer moves it less.
   const double spread = weights.dot((surprises.array() - centre).abs().matrix()) / 0.8;
-  const double deviation = ((kCovarianceInPeers * std::sqrt(surprise.dot(prior * surprise))) + spread) / (kCovarianceInPeers + weights.sum());
+  const double deviation = ((kCovarianceInPeers * std::sqrt(surprise.dot(prior * surprise))) + spread) /
+                           (kCovarianceInPeers + weights.sum());
+  const double scale =
+      known == 0 ? range_scale_for_one * (traits.is_guessed ? 1.2 : 1) : range_scale_for_more;
   const double by_factors = size + log_factor(target, traits);
   return {.log_seconds = by_factors + centre - surprise.head(known).dot(own_gaps),
-          .deviation = deviation * (known == 0 ? range_scale_for_one * (traits.is_guessed ? 1.2 : 1) : range_scale_for_more),
+          .deviation = std::sqrt(std::pow(deviation * scale, 2) + surprise.dot(noise * surprise)),
           .log_seconds_by_factors = by_factors,
           .peers = static_cast<int>(weights.size())};
 }
 
 Range SpeedModel::slowdown(const JobTraits& traits, double count) const {
-  // The only short steps on record used PyTorch's DataParallel, so better software may do as well as long ones.
-  const Range share{std::lerp(scaling.long_steps.middle, scaling.short_steps.middle, traits.shortness), scaling.long_steps.low,
-                    std::lerp(scaling.long_steps.high, scaling.short_steps.high, std::sqrt(traits.shortness))};
+  // The only short steps on record used PyTorch's DataParallel, so better software may do as well as long
+  // ones.
+  const Range share{
+      std::lerp(scaling.long_steps.middle, scaling.short_steps.middle, traits.shortness * traits.shortness),
+      scaling.long_steps.low,
+      std::lerp(scaling.long_steps.high, scaling.short_steps.high, std::sqrt(traits.shortness))};
   return share.times(std::log2(count)).plus(1);
 }
 

@@ -13,7 +13,8 @@
 
 namespace trainfare::plan {
 
-// Google's tuned ResNet is the fast end of a TPU's range, and a small Keras model, nine times slower, the other.
+// Google's tuned ResNet is the fast end of a TPU's range, and a small Keras model, nine times slower, the
+// other.
 inline constexpr double kLogTpuDoubt = 1.1;
 
 // What is known of a job that bears on which devices suit it.
@@ -77,7 +78,8 @@ struct SpeedModel {
 
   [[nodiscard]] double log_factor(const devices::Device& device, const JobTraits& traits) const;
   // `measured` has one or more devices, each once.
-  [[nodiscard]] Estimate predict(const JobTraits& traits, std::span<const Timed> measured, const devices::Device& target) const;
+  [[nodiscard]] Estimate predict(const JobTraits& traits, std::span<const Timed> measured,
+                                 const devices::Device& target) const;
   // A step on `count` devices, each with the whole batch, over a step on one.
   [[nodiscard]] Range slowdown(const JobTraits& traits, double count) const;
   [[nodiscard]] bool has_timings_of(const devices::Device& device) const;

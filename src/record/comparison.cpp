@@ -38,7 +38,8 @@ namespace {
 ComparedRun row_of(const RunRecord& run, double steps, bool counts_startup) {
   const double step = run.seconds_per_step.value_or(0);
   const auto seconds_at = [&](double seconds_per_step) {
-    return (counts_startup ? run.startup_seconds.value_or(0) : 0) + (steps * (seconds_per_step + run.pause_seconds_per_step.value_or(0)));
+    return (counts_startup ? run.startup_seconds.value_or(0) : 0) +
+           (steps * (seconds_per_step + run.pause_seconds_per_step.value_or(0)));
   };
   return {.name = run.name,
           .device = run.device,
@@ -53,7 +54,8 @@ ComparedRun row_of(const RunRecord& run, double steps, bool counts_startup) {
           .cost_to_target = run.cost_to_target};
 }
 
-// The run on the fewest of the same device. An unknown device counts as the same only if no other could be meant.
+// The run on the fewest of the same device. An unknown device counts as the same only if no other could be
+// meant.
 const ComparedRun* baseline_of(const ComparedRun& row, const std::vector<ComparedRun*>& rows) {
   const ComparedRun* fewest = &row;
   bool is_tied = false;
@@ -74,7 +76,8 @@ void relate(const std::vector<ComparedRun*>& rows) {
     row->speedup = rows.front()->seconds / row->seconds;
     row->steady_speedup = steady_seconds(rows.front()) / steady_seconds(row);
     if (const ComparedRun* fewest = baseline_of(*row, rows)) {
-      row->efficiency = steady_seconds(fewest) * static_cast<double>(fewest->device_count) / (steady_seconds(row) * static_cast<double>(row->device_count));
+      row->efficiency = steady_seconds(fewest) * static_cast<double>(fewest->device_count) /
+                        (steady_seconds(row) * static_cast<double>(row->device_count));
     }
     if (row->seconds < fastest->seconds) fastest = row;
     if (row->cost && (priced++ == 0 || row->cost < cheapest->cost)) cheapest = row;
@@ -92,14 +95,16 @@ Comparison compare(const std::vector<RunRecord>& runs, const JobSize& size) {
   }
   const auto workload_of = [&](const RunRecord& run) -> std::optional<std::string> {
     if (workloads.size() <= 1) return workloads.empty() ? std::nullopt : std::optional(*workloads.begin());
-    if (!run.job) throw BadInput("the runs are of several workloads, and {} names none; compare them apart", run.name);
+    if (!run.job)
+      throw BadInput("the runs are of several workloads, and {} names none; compare them apart", run.name);
     return run.job->workload;
   };
 
   Comparison comparison{.rows = std::vector<ComparedRun>(runs.size())};
   for (const RunRecord& leader : runs) {
     const std::optional<std::string> workload = workload_of(leader);
-    if (std::ranges::find(comparison.jobs, workload, &Comparison::Job::workload) != comparison.jobs.end()) continue;
+    if (std::ranges::find(comparison.jobs, workload, &Comparison::Job::workload) != comparison.jobs.end())
+      continue;
     std::vector<RunRecord> members;
     std::vector<ComparedRun*> rows;
     for (std::size_t i = 0; i < runs.size(); ++i) {
@@ -114,11 +119,14 @@ Comparison compare(const std::vector<RunRecord>& runs, const JobSize& size) {
     }
     relate(rows);
     comparison.jobs.push_back({workload, work_text(work.steps, leader)});
-    if (std::ranges::any_of(members, [&](const RunRecord& run) { return run.precision && leader.precision && run.precision != leader.precision; })) {
+    if (std::ranges::any_of(members, [&](const RunRecord& run) {
+          return run.precision && leader.precision && run.precision != leader.precision;
+        })) {
       work.notes.emplace_back("The runs differ in precision too.");
     }
     for (const std::string& note : work.notes) {
-      if (std::ranges::find(comparison.notes, note) == comparison.notes.end()) comparison.notes.push_back(note);
+      if (std::ranges::find(comparison.notes, note) == comparison.notes.end())
+        comparison.notes.push_back(note);
     }
   }
   return comparison;

@@ -21,9 +21,10 @@ struct ComparedRun {
   double seconds_low = 0;
   double seconds_high = 0;
   std::optional<double> cost;
-  double speedup = 1;                // Over the first run of its job.
-  double steady_speedup = 1;         // Without start-up and pauses.
-  std::optional<double> efficiency;  // Speed for each device, over that of the run with the fewest of its kind.
+  double speedup = 1;         // Over the first run of its job.
+  double steady_speedup = 1;  // Without start-up and pauses.
+  std::optional<double>
+      efficiency;  // Speed for each device, over that of the run with the fewest of its kind.
   std::optional<double> seconds_to_target;
   std::optional<double> cost_to_target;
   bool is_fastest = false;

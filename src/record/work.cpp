@@ -10,7 +10,8 @@ namespace trainfare::record {
 namespace {
 
 std::optional<double> examples_in_a_step(const RunRecord& run, const JobSize& size) {
-  const auto examples = run.step_unit == "epoch" && size.dataset_size ? size.dataset_size : run.examples_per_step;
+  const auto examples =
+      run.step_unit == "epoch" && size.dataset_size ? size.dataset_size : run.examples_per_step;
   return examples ? std::optional(static_cast<double>(*examples)) : std::nullopt;
 }
 
@@ -19,10 +20,12 @@ std::optional<double> steps_in_an_epoch(const RunRecord& run, const JobSize& siz
   const std::optional<double> batch = examples_in_a_step(run, size);
   if (size.dataset_size && batch) return static_cast<double>(*size.dataset_size) / *batch;
   if (run.steps_per_epoch) return static_cast<double>(*run.steps_per_epoch);
-  return run.dataset_size && batch ? std::optional(static_cast<double>(*run.dataset_size) / *batch) : std::nullopt;
+  return run.dataset_size && batch ? std::optional(static_cast<double>(*run.dataset_size) / *batch)
+                                   : std::nullopt;
 }
 
-double own_steps_per_step(const RunRecord& run, const RunRecord& first, const JobSize& size, std::vector<std::string>& notes) {
+double own_steps_per_step(const RunRecord& run, const RunRecord& first, const JobSize& size,
+                          std::vector<std::string>& notes) {
   const auto note = [&](const std::string& text) {
     if (std::ranges::find(notes, text) == notes.end()) notes.push_back(text);
   };
@@ -38,15 +41,20 @@ double own_steps_per_step(const RunRecord& run, const RunRecord& first, const Jo
   if (can_convert && examples && first_examples) ratio = *first_examples / *examples;
   if (can_convert && !ratio && epoch && first_epoch) ratio = *epoch / *first_epoch;
   if (!ratio && !is_one_unit) {
-    throw BadInput("{} counts in units of '{}' and {} in '{}'{}", first.name, first.step_unit, run.name, run.step_unit,
-                   can_convert ? "; to convert them, measure with --batch and give --dataset-size" : ", which cannot be converted");
+    throw BadInput("{} counts in units of '{}' and {} in '{}'{}", first.name, first.step_unit, run.name,
+                   run.step_unit,
+                   can_convert ? "; to convert them, measure with --batch and give --dataset-size"
+                               : ", which cannot be converted");
   }
   if (!is_one_unit) {
     note(fmt::format("{} counts in units of '{}': {} of them match one {} of {}.", run.name, run.step_unit,
                      format_figure(ratio.value_or(1)), first.step_unit, first.name));
   } else if (are_both_updates && ratio.value_or(1) != 1) {
-    note("Batch sizes differ, so the work is equal in examples. A larger global batch need not reach the same accuracy on them.");
-  } else if (are_both_updates && !ratio && (examples || first_examples || run.device_count != first.device_count)) {
+    note(
+        "Batch sizes differ, so the work is equal in examples. A larger global batch need not reach the same "
+        "accuracy on them.");
+  } else if (are_both_updates && !ratio &&
+             (examples || first_examples || run.device_count != first.device_count)) {
     note("A batch size is unknown, so steps are taken to be equal; measure with --batch if they are not.");
   }
   return ratio.value_or(1);
@@ -64,31 +72,41 @@ double steps_in(const JobSize& size, const RunRecord& run) {
   if (size.examples && examples) return static_cast<double>(*size.examples) / *examples;
   if (const auto epoch = steps_in_an_epoch(run, size); size.epochs && epoch) return *size.epochs * *epoch;
   if (run.step_unit == "epoch" || examples) {
-    throw BadInput("--{} needs --dataset-size, which {} does not record", size.epochs ? "epochs" : "examples", run.name);
+    throw BadInput("--{} needs --dataset-size, which {} does not record", size.epochs ? "epochs" : "examples",
+                   run.name);
   }
-  throw BadInput("the batch size of {} is unknown, so give the job's size with --steps, or measure it with --batch", run.name);
+  throw BadInput(
+      "the batch size of {} is unknown, so give the job's size with --steps, or measure it with --batch",
+      run.name);
 }
 
 EqualWork equal_work(const std::vector<RunRecord>& runs, const JobSize& size) {
   const RunRecord& first = runs.at(0);
   EqualWork work;
   for (const RunRecord& run : runs) {
-    if (!run.seconds_per_step) throw BadInput("{} has no step time yet; let it run for a few steps", run.name);
+    if (!run.seconds_per_step)
+      throw BadInput("{} has no step time yet; let it run for a few steps", run.name);
     work.own_steps_per_step.push_back(own_steps_per_step(run, first, size, work.notes));
   }
   work.is_a_guess = !size.is_given() && !first.total_steps;
-  work.steps = size.is_given() ? steps_in(size, first) : static_cast<double>(first.total_steps.value_or(1000));
+  work.steps =
+      size.is_given() ? steps_in(size, first) : static_cast<double>(first.total_steps.value_or(1000));
   if (work.is_a_guess) {
-    work.notes.push_back(fmt::format("The job's length is unknown, so figures are per {}; give --steps, --epochs or --examples.", work_text(work.steps, first)));
+    work.notes.push_back(fmt::format(
+        "The job's length is unknown, so figures are per {}; give --steps, --epochs or --examples.",
+        work_text(work.steps, first)));
   }
   return work;
 }
 
 std::string work_text(double steps, const RunRecord& run) {
-  const std::string count = steps < 10 && steps != std::round(steps) ? format_figure(steps) : format_count(std::llround(std::min(steps, 9e18)));
+  const std::string count = steps < 10 && steps != std::round(steps)
+                                ? format_figure(steps)
+                                : format_count(std::llround(std::min(steps, 9e18)));
   const char* plural = steps == 1 ? "" : run.step_unit == "batch" ? "es" : "s";
   const bool shows_batch = counts_updates(run) && run.examples_per_step;
-  return fmt::format("{} {}{}{}", count, run.step_unit, plural, shows_batch ? " of " + format_count(run.examples_per_step.value_or(0)) : "");
+  return fmt::format("{} {}{}{}", count, run.step_unit, plural,
+                     shows_batch ? " of " + format_count(run.examples_per_step.value_or(0)) : "");
 }
 
 }  // namespace trainfare::record

@@ -24,13 +24,14 @@ struct JobSize {
 // Three frameworks' words for one update: step, batch and iteration.
 bool counts_updates(const RunRecord& run);
 
-// A size that is given, in steps of `run`. Throws BadInput, saying what is missing, if it cannot be converted.
+// A size that is given, in steps of `run`. Throws BadInput, saying what is missing, if it cannot be
+// converted.
 double steps_in(const JobSize& size, const RunRecord& run);
 
 // The same work for each of several runs of one job.
 struct EqualWork {
-  double steps = 0;  // Of the first run.
-  bool is_a_guess = false;  // No size was known, so it is 1,000 steps.
+  double steps = 0;                        // Of the first run.
+  bool is_a_guess = false;                 // No size was known, so it is 1,000 steps.
   std::vector<double> own_steps_per_step;  // For each run.
   std::vector<std::string> notes;
 };

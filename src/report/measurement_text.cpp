@@ -17,10 +17,12 @@ std::string rate_text(const RunRecord& run) {
   const double seconds = run.seconds_per_step.value_or(0);
   std::string text = format_seconds(seconds);
   if (run.seconds_per_step_low && run.seconds_per_step_high > run.seconds_per_step_low) {
-    text += fmt::format(" ({} to {})", format_seconds(*run.seconds_per_step_low), format_seconds(run.seconds_per_step_high.value_or(0)));
+    text += fmt::format(" ({} to {})", format_seconds(*run.seconds_per_step_low),
+                        format_seconds(run.seconds_per_step_high.value_or(0)));
   }
   if (run.examples_per_step > 1) {
-    text += fmt::format(", {} examples/s", format_figure(static_cast<double>(run.examples_per_step.value_or(0)) / seconds));
+    text += fmt::format(", {} examples/s",
+                        format_figure(static_cast<double>(run.examples_per_step.value_or(0)) / seconds));
   }
   return text;
 }
@@ -33,26 +35,35 @@ std::string bottleneck_text(const std::string& bottleneck) {
 }
 
 void add_use(Table& table, const RunRecord& run) {
-  const auto gigabytes = [](std::int64_t bytes) { return format_figure(static_cast<double>(bytes) / 1e9) + " GB"; };
+  const auto gigabytes = [](std::int64_t bytes) {
+    return format_figure(static_cast<double>(bytes) / 1e9) + " GB";
+  };
   if (run.peak_memory_bytes && run.machine) {
     table.add_row({"host", fmt::format("{} of memory{}", gigabytes(*run.peak_memory_bytes),
-                                       run.busy_cores ? fmt::format(", {:.1f} of {} cores busy", *run.busy_cores, run.machine->threads) : "")});
+                                       run.busy_cores ? fmt::format(", {:.1f} of {} cores busy",
+                                                                    *run.busy_cores, run.machine->threads)
+                                                      : "")});
   }
   if (run.peak_device_memory_bytes) {
     table.add_row({"GPU", fmt::format("{} of memory{}", gigabytes(*run.peak_device_memory_bytes),
-                                      run.device_busy_share ? fmt::format(", {:.0f}% busy", *run.device_busy_share * 100) : "")});
+                                      run.device_busy_share
+                                          ? fmt::format(", {:.0f}% busy", *run.device_busy_share * 100)
+                                          : "")});
   }
   if (run.bottleneck) table.add_row({"limited by", bottleneck_text(*run.bottleneck)});
 }
 
 void add_learning(Table& table, const RunRecord& run) {
-  if (run.first_loss && run.loss) table.add_row({"loss", fmt::format("{:.3g}, from {:.3g}", *run.loss, *run.first_loss)});
+  if (run.first_loss && run.loss)
+    table.add_row({"loss", fmt::format("{:.3g}, from {:.3g}", *run.loss, *run.first_loss)});
   if (run.accuracy) table.add_row({"accuracy", fmt::format("{:.2f}%", *run.accuracy * 100)});
   if (run.target_accuracy && run.seconds_to_target) {
-    table.add_row({"target", with_cost(fmt::format("{:g}%{} reached at {} {}, after {}", *run.target_accuracy * 100,
-                                                   run.target_metric == record::kTop5 ? " top-5" : "", run.step_unit,
-                                                   format_count(run.steps_to_target.value_or(0)), format_seconds(*run.seconds_to_target)),
-                                       run.cost_to_target)});
+    table.add_row(
+        {"target", with_cost(fmt::format("{:g}%{} reached at {} {}, after {}", *run.target_accuracy * 100,
+                                         run.target_metric == record::kTop5 ? " top-5" : "", run.step_unit,
+                                         format_count(run.steps_to_target.value_or(0)),
+                                         format_seconds(*run.seconds_to_target)),
+                             run.cost_to_target)});
   }
 }
 
@@ -64,18 +75,23 @@ std::string measurement_text(const RunRecord& run) {
   Table table({{}, {}});
   table.add_row({"one " + run.step_unit, rate_text(run)});
   if (run.startup_seconds) table.add_row({"start-up", format_seconds(*run.startup_seconds)});
-  if (pause > step / 1000) table.add_row({"pauses", fmt::format("{:.1f}% more, for evaluating and saving", 100 * pause / step)});
+  if (pause > step / 1000)
+    table.add_row({"pauses", fmt::format("{:.1f}% more, for evaluating and saving", 100 * pause / step)});
   if (run.total_steps) {
     const auto steps = static_cast<double>(*run.total_steps);
     const double seconds = run.startup_seconds.value_or(0) + (steps * (step + pause));
-    table.add_row({"whole job", with_cost(fmt::format("{}: {} at this rate", record::work_text(steps, run), format_seconds(seconds)), run.cost_of(seconds))});
+    table.add_row({"whole job", with_cost(fmt::format("{}: {} at this rate", record::work_text(steps, run),
+                                                      format_seconds(seconds)),
+                                          run.cost_of(seconds))});
   }
   add_learning(table, run);
   if (run.device || run.device_count > 1) {
-    table.add_row({"device", devices_text(run.device, run.device_count) + (run.precision ? ", " + *run.precision : "")});
+    table.add_row({"device", devices_text(run.device, run.device_count) +
+                                 (run.precision ? ", " + *run.precision : "")});
   }
   add_use(table, run);
-  return wrap(fmt::format("{}: {}measured by {}{}", run.name, run.steps > 0 ? record::work_text(static_cast<double>(run.steps), run) + ", " : "",
+  return wrap(fmt::format("{}: {}measured by {}{}", run.name,
+                          run.steps > 0 ? record::work_text(static_cast<double>(run.steps), run) + ", " : "",
                           run.timed_by.value_or(""), run.log_format ? " in " + *run.log_format : "")) +
          table.to_text();
 }

@@ -50,10 +50,10 @@ void add_timing(Table& table, const RunRecord& run) {
   }
   const std::string stretches = run.stretches > 1 ? fmt::format(" over {} stretches", run.stretches) : "";
   table.add_row({"time", with_cost(format_seconds(run.seconds) + stretches, run.cost)});
-  table.add_row(
-      {"of which",
-       fmt::format("start-up {}, evaluation {}, saving {}", format_seconds(run.startup_seconds.value_or(0)),
-                   format_seconds(run.evaluation_seconds.value_or(0)), format_seconds(run.checkpoint_seconds.value_or(0)))});
+  table.add_row({"of which", fmt::format("start-up {}, evaluation {}, saving {}",
+                                         format_seconds(run.startup_seconds.value_or(0)),
+                                         format_seconds(run.evaluation_seconds.value_or(0)),
+                                         format_seconds(run.checkpoint_seconds.value_or(0)))});
 }
 
 }  // namespace
@@ -103,8 +103,7 @@ std::string bench_table(const std::vector<RunRecord>& runs) {
     const double job_seconds = seconds * static_cast<double>(steps);
     table.add_row({run.name, format_count(run.examples_per_step.value_or(0)), format_seconds(seconds),
                    format_figure(1 / seconds), gigaflops_text(run), format_count(steps) + " steps",
-                   with_cost(format_seconds(job_seconds),
-                             run.cost_of(job_seconds))});
+                   with_cost(format_seconds(job_seconds), run.cost_of(job_seconds))});
   }
   return fmt::format(
       "trainfare's engine in {} on {}\n\n{}\n{}", runs.at(0).precision.value_or(""), machine_text(runs.at(0)),

@@ -1,4 +1,5 @@
-// Stands in for NVIDIA's management library: two T4s, of which the second is in use while the file "busy" exists.
+// Stands in for NVIDIA's management library: two T4s, of which the second is in use while the file "busy"
+// exists.
 
 #include <unistd.h>
 

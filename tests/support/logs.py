@@ -44,7 +44,9 @@ def slow_first(step, seconds, first=0):
 
 
 def mllog(seconds, key, value=None):
-    return ":::MLLOG " + json.dumps({"time_ms": 1_700_000_000_000 + 1000 * seconds, "key": key, "value": value})
+    return ":::MLLOG " + json.dumps(
+        {"time_ms": 1_700_000_000_000 + 1000 * seconds, "key": key, "value": value}
+    )
 
 
 def running_mean(batch, seconds):

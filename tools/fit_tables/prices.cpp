@@ -12,18 +12,24 @@ namespace {
 
 using plan::ListedMachine;
 
-// The full list of one region has no spot prices, and the undated excerpt of several regions has few machines.
+// The full list of one region has no spot prices, and the undated excerpt of several regions has few
+// machines.
 void complete_aws(const std::filesystem::path& sources, std::vector<ListedMachine>& machines) {
-  for (const ListedMachine& other : plan::read_catalogue("aws", read_file(sources / "prices/aws-vms-excerpt.csv", kMostSourceBytes))) {
+  for (const ListedMachine& other :
+       plan::read_catalogue("aws", read_file(sources / "prices/aws-vms-excerpt.csv", kMostSourceBytes))) {
     const auto machine = std::ranges::find(machines, other.instance, &ListedMachine::instance);
     if (machine == machines.end()) continue;
-    for (const auto& [region, price] : other.regions) machine->regions.try_emplace(region, price).first->second.spot = price.spot;
+    for (const auto& [region, price] : other.regions)
+      machine->regions.try_emplace(region, price).first->second.spot = price.spot;
   }
-  const auto advisor = nlohmann::json::parse(read_file(sources / "spot/aws-spot-advisor-accelerators.json", kMostSourceBytes));
+  const auto advisor =
+      nlohmann::json::parse(read_file(sources / "spot/aws-spot-advisor-accelerators.json", kMostSourceBytes));
   for (ListedMachine& machine : machines) {
     for (auto& [region, price] : machine.regions) {
-      const double saving = advisor.value(nlohmann::json::json_pointer("/spot_advisor") / region / "Linux" / machine.instance / "s", 0.0);
-      if (!price.spot && saving > 0) price.spot = std::round(price.on_demand.value_or(0) * (100 - saving) * 100) / 1e4;
+      const double saving = advisor.value(
+          nlohmann::json::json_pointer("/spot_advisor") / region / "Linux" / machine.instance / "s", 0.0);
+      if (!price.spot && saving > 0)
+        price.spot = std::round(price.on_demand.value_or(0) * (100 - saving) * 100) / 1e4;
     }
   }
 }
@@ -38,10 +44,13 @@ std::vector<plan::PriceList> gather_prices(const std::filesystem::path& sources)
   };
   std::vector<plan::PriceList> lists;
   fmt::print("\nPrices\n");
-  for (const auto& [provider, file, date] : {Source{"aws", "aws-us-east-1.csv", "2026-07-20"}, Source{"azure", "azure-vms.csv", "2026-05-20"},
-                                             Source{"gcp", "gcp-vms.csv", "2026-05-20"}, Source{"lambda", "lambda-vms.csv", "2026-05-07"},
-                                             Source{"vast", "vast-vms.csv", "2026-04-29"}}) {
-    lists.emplace_back(provider, date, false, plan::read_catalogue(provider, read_file(sources / "prices" / file, kMostSourceBytes)));
+  for (const auto& [provider, file, date] :
+       {Source{"aws", "aws-us-east-1.csv", "2026-07-20"}, Source{"azure", "azure-vms.csv", "2026-05-20"},
+        Source{"gcp", "gcp-vms.csv", "2026-05-20"}, Source{"lambda", "lambda-vms.csv", "2026-05-07"},
+        Source{"vast", "vast-vms.csv", "2026-04-29"}}) {
+    lists.emplace_back(
+        provider, date, false,
+        plan::read_catalogue(provider, read_file(sources / "prices" / file, kMostSourceBytes)));
     fmt::print("  {:<8}{} machines\n", provider, lists.back().machines.size());
   }
   complete_aws(sources, lists.front().machines);

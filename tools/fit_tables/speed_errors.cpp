@@ -20,18 +20,21 @@ struct Case {
 };
 using Cases = std::vector<Case>;
 
-Case predict(const SpeedModel& model, const Job& job, const std::vector<const Timing*>& known, const Timing& target, bool knows_traits = true) {
+Case predict(const SpeedModel& model, const Job& job, const std::vector<const Timing*>& known,
+             const Timing& target, bool knows_traits = true) {
   std::vector<plan::Timed> measured;
   std::vector<plan::JobTraits> traits;
   for (const Timing* timing : known) {
     measured.push_back({timing->device, timing->log_seconds});
-    traits.push_back(knows_traits ? timing->traits : plan::traits_of(*timing->device, job.is_half, {.seconds_per_step = 1}));
+    traits.push_back(knows_traits ? timing->traits
+                                  : plan::traits_of(*timing->device, job.is_half, {.seconds_per_step = 1}));
   }
   const plan::Estimate estimate = model.predict(mean_of(traits), measured, *target.device);
   return {job.source, target.log_seconds - estimate.log_seconds, estimate.deviation};
 }
 
-void add_pairs(const SpeedModel& model, const Job& job, const Timing& target, Cases& cases, bool knows_traits = true) {
+void add_pairs(const SpeedModel& model, const Job& job, const Timing& target, Cases& cases,
+               bool knows_traits = true) {
   for (const Timing& known : job.timings) {
     if (&known != &target) cases.push_back(predict(model, job, {&known}, target, knows_traits));
   }
@@ -40,7 +43,8 @@ void add_pairs(const SpeedModel& model, const Job& job, const Timing& target, Ca
 void add_triples(const SpeedModel& model, const Job& job, const Timing& target, Cases& cases) {
   for (const Timing& first : job.timings) {
     for (const Timing& second : job.timings) {
-      if (&first < &second && &first != &target && &second != &target) cases.push_back(predict(model, job, {&first, &second}, target));
+      if (&first < &second && &first != &target && &second != &target)
+        cases.push_back(predict(model, job, {&first, &second}, target));
     }
   }
 }
@@ -63,7 +67,8 @@ void print(const char* title, const Cases& cases, double scale) {
       errors.push_back(std::abs(std::expm1(one.log_error)));
       held += std::abs(one.log_error) <= one.deviation * scale * plan::kNinetieth ? 1 : 0;
     }
-    fmt::print("  {:<40}{:>7}{:>13.1f}%{:>11.0f}%\n", source, own.size(), 100 * percentile(errors, 0.5), 100 * held / static_cast<double>(own.size()));
+    fmt::print("  {:<40}{:>7}{:>13.1f}%{:>11.0f}%\n", source, own.size(), 100 * percentile(errors, 0.5),
+               100 * held / static_cast<double>(own.size()));
   }
 }
 
@@ -99,10 +104,13 @@ SpeedModel::Scaling scaling_of(const std::vector<Scaled>& all, const std::string
   const auto range_of = [&](bool is_short) {
     std::vector<double> shares;
     for (const Scaled& scaled : all) {
-      const bool is_of_kind = is_short ? scaled.one->traits.shortness > 0.5 : scaled.one->traits.shortness < 0.1;
-      if (is_of_kind && scaled.job->model != model_left_out) shares.push_back((scaled.slowdown - 1) / std::log2(scaled.count));
+      const bool is_of_kind =
+          is_short ? scaled.one->traits.shortness > 0.5 : scaled.one->traits.shortness < 0.1;
+      if (is_of_kind && scaled.job->model != model_left_out)
+        shares.push_back((scaled.slowdown - 1) / std::log2(scaled.count));
     }
-    return plan::Range{rounded(percentile(shares, 0.5)), rounded(percentile(shares, 0.1)), rounded(percentile(shares, 0.9))};
+    return plan::Range{rounded(percentile(shares, 0.5)), rounded(percentile(shares, 0.1)),
+                       rounded(percentile(shares, 0.9))};
   };
   return {range_of(false), range_of(true)};
 }
@@ -116,9 +124,11 @@ void calibrate(const std::vector<Job>& jobs, SpeedModel& model) {
   Cases bare_pairs;
   Cases triples;
   for (const std::string& left_out : models) {
-    const SpeedModel fit = fit_factors(jobs, [&](const Job& job, const Timing&) { return job.model != left_out; });
+    const SpeedModel fit =
+        fit_factors(jobs, [&](const Job& job, const Timing&) { return job.model != left_out; });
     for (const Job& job : jobs) {
-      for (const Timing& target : job.model == left_out ? std::span(job.timings) : std::span<const Timing>()) {
+      for (const Timing& target :
+           job.model == left_out ? std::span(job.timings) : std::span<const Timing>()) {
         add_pairs(fit, job, target, pairs);
         add_pairs(fit, job, target, bare_pairs, false);
         add_triples(fit, job, target, triples);
@@ -138,15 +148,18 @@ void fit_scaling(const std::vector<Job>& jobs, SpeedModel& model) {
   for (const Job& job : jobs) {
     for (const Timing& several : job.others) {
       const auto one = std::ranges::find(job.timings, several.device_id, &Timing::device_id);
-      if (one != job.timings.end()) all.push_back({&job, &*one, several.count, std::exp(several.log_seconds - one->log_seconds)});
+      if (one != job.timings.end())
+        all.push_back({&job, &*one, several.count, std::exp(several.log_seconds - one->log_seconds)});
     }
   }
   model.scaling = scaling_of(all, "");
   Cases cases;
   for (const Scaled& scaled : all) {
-    const plan::Range range = SpeedModel{.scaling = scaling_of(all, scaled.job->model)}.slowdown(scaled.one->traits, scaled.count);
+    const plan::Range range =
+        SpeedModel{.scaling = scaling_of(all, scaled.job->model)}.slowdown(scaled.one->traits, scaled.count);
     const double end = scaled.slowdown > range.middle ? range.high : range.low;
-    cases.push_back({scaled.job->source, std::log(scaled.slowdown / range.middle), std::abs(std::log(end / range.middle)) / plan::kNinetieth});
+    cases.push_back({scaled.job->source, std::log(scaled.slowdown / range.middle),
+                     std::abs(std::log(end / range.middle)) / plan::kNinetieth});
   }
   print("From one GPU to several", cases, 1);
 }

@@ -34,7 +34,9 @@ std::vector<Row> read_rows(const std::filesystem::path& path) {
 
 std::vector<Job> read_jobs(const std::filesystem::path& path) {
   const std::vector<Row> rows = read_rows(path);
-  const auto key_of = [](const Row& row) { return std::vector{row.at("source"), row.at("software"), row.at("precision"), row.at("model")}; };
+  const auto key_of = [](const Row& row) {
+    return std::vector{row.at("source"), row.at("software"), row.at("precision"), row.at("model")};
+  };
   // Most sources fill each device's memory. Where one device ran several batch sizes, each is a job.
   std::set<std::vector<std::string>> seen;
   std::set<std::vector<std::string>> of_many_batches;
@@ -52,8 +54,10 @@ std::vector<Job> read_jobs(const std::filesystem::path& path) {
     const double seconds = timing.count / std::stod(row.at("throughput"));
     const std::optional<double> batch = parse_number(row.at("batch_per_device"));
     timing.log_seconds = std::log(seconds);
-    if (timing.device != nullptr) timing.traits = plan::traits_of(*timing.device, job.is_half, {seconds * batch.value_or(1), batch});
-    (timing.count == 1 && timing.device != nullptr && !timing.device->is_tpu() ? job.timings : job.others).push_back(timing);
+    if (timing.device != nullptr)
+      timing.traits = plan::traits_of(*timing.device, job.is_half, {seconds * batch.value_or(1), batch});
+    (timing.count == 1 && timing.device != nullptr && !timing.device->is_tpu() ? job.timings : job.others)
+        .push_back(timing);
   }
   std::vector<Job> jobs;
   jobs.reserve(by_key.size());
@@ -66,12 +70,18 @@ std::vector<Job> with_loners_joined(std::vector<Job> jobs) {
   for (Job& loner : jobs) {
     if (loner.timings.size() != 1) continue;
     Job* nearest = nullptr;
-    const auto likeness = [&](const Job& job) { return std::ranges::mismatch(job.software, loner.software).in1 - job.software.begin(); };
+    const auto likeness = [&](const Job& job) {
+      return std::ranges::mismatch(job.software, loner.software).in1 - job.software.begin();
+    };
     for (Job& job : jobs) {
-      const bool is_kin = job.timings.size() > 1 && job.source == loner.source && job.model == loner.model && job.is_half == loner.is_half;
-      if (is_kin && job.software != loner.software && (nearest == nullptr || likeness(job) >= likeness(*nearest))) nearest = &job;
+      const bool is_kin = job.timings.size() > 1 && job.source == loner.source && job.model == loner.model &&
+                          job.is_half == loner.is_half;
+      if (is_kin && job.software != loner.software &&
+          (nearest == nullptr || likeness(job) >= likeness(*nearest)))
+        nearest = &job;
     }
-    if (nearest != nullptr && std::ranges::count(nearest->timings, loner.timings[0].device, &Timing::device) == 0) {
+    if (nearest != nullptr &&
+        std::ranges::count(nearest->timings, loner.timings[0].device, &Timing::device) == 0) {
       nearest->timings.push_back(loner.timings[0]);
     }
   }
@@ -86,7 +96,8 @@ plan::JobTraits mean_traits(const std::vector<Timing>& timings) {
 }
 
 // Ridge regression, with an offset for each job and a loss that is near the absolute error.
-Eigen::VectorXd solve(const Eigen::MatrixXd& features, const Eigen::VectorXd& targets, const std::vector<std::vector<Timing>>& jobs) {
+Eigen::VectorXd solve(const Eigen::MatrixXd& features, const Eigen::VectorXd& targets,
+                      const std::vector<std::vector<Timing>>& jobs) {
   constexpr double kNoise = 0.12;
   Eigen::VectorXd weights = Eigen::VectorXd::Ones(targets.size());
   Eigen::VectorXd solution;
@@ -96,15 +107,18 @@ Eigen::VectorXd solve(const Eigen::MatrixXd& features, const Eigen::VectorXd& ta
     Eigen::Index first = 0;
     for (const std::vector<Timing>& job : jobs) {
       const auto own = weights.segment(first, std::ssize(job));
-      const Eigen::RowVectorXd mean = own.transpose() * centred.middleRows(first, std::ssize(job)) / own.sum();
+      const Eigen::RowVectorXd mean =
+          own.transpose() * centred.middleRows(first, std::ssize(job)) / own.sum();
       centred.middleRows(first, std::ssize(job)).rowwise() -= mean;
       first += std::ssize(job);
     }
     const Eigen::Index size = features.cols();
     Eigen::MatrixXd normal = Eigen::MatrixXd::Identity(size + 1, size + 1) * kNoise * kNoise;
-    normal.selfadjointView<Eigen::Lower>().rankUpdate((weights.cwiseSqrt().asDiagonal() * centred).transpose().eval());
+    normal.selfadjointView<Eigen::Lower>().rankUpdate(
+        (weights.cwiseSqrt().asDiagonal() * centred).transpose().eval());
     solution = normal.topLeftCorner(size, size).llt().solve(normal.row(size).head(size).transpose());
-    weights = (1 + ((centred.col(size) - (centred.leftCols(size) * solution)).array() / 0.1).square()).rsqrt();
+    weights =
+        (1 + ((centred.col(size) - (centred.leftCols(size) * solution)).array() / 0.1).square()).rsqrt();
   }
   return solution;
 }
@@ -114,12 +128,16 @@ void fit_cpu_and_tpu(const std::vector<Job>& jobs, plan::SpeedModel& model) {
   std::vector<double> cpu;
   std::vector<double> tpu;
   std::map<std::string, double> gpu_sizes;
-  const auto size_of = [&](const Timing& timing) { return timing.log_seconds - model.log_factor(*timing.device, timing.traits); };
+  const auto size_of = [&](const Timing& timing) {
+    return timing.log_seconds - model.log_factor(*timing.device, timing.traits);
+  };
   for (const Job& job : jobs) {
     const auto k80 = std::ranges::find(job.timings, "k80", &Timing::device_id);
     for (const Timing& timing : job.others) {
-      if (timing.device == nullptr && k80 != job.timings.end()) cpu.push_back(timing.log_seconds - k80->log_seconds);
-      if (timing.device != nullptr && !timing.device->is_tpu()) gpu_sizes[job.source + job.model] = size_of(timing);
+      if (timing.device == nullptr && k80 != job.timings.end())
+        cpu.push_back(timing.log_seconds - k80->log_seconds);
+      if (timing.device != nullptr && !timing.device->is_tpu())
+        gpu_sizes[job.source + job.model] = size_of(timing);
     }
   }
   for (const Job& job : jobs) {
@@ -134,7 +152,8 @@ void fit_cpu_and_tpu(const std::vector<Job>& jobs, plan::SpeedModel& model) {
 
 }  // namespace
 
-plan::SpeedModel fit_factors(const std::vector<Job>& jobs, const std::function<bool(const Job&, const Timing&)>& keeps) {
+plan::SpeedModel fit_factors(const std::vector<Job>& jobs,
+                             const std::function<bool(const Job&, const Timing&)>& keeps) {
   std::vector<std::vector<Timing>> kept;
   std::vector<std::vector<plan::Feature>> rows;
   std::vector<double> targets;
@@ -144,7 +163,8 @@ plan::SpeedModel fit_factors(const std::vector<Job>& jobs, const std::function<b
     if (job.timings.size() < 2) continue;
     for (const Timing& timing : job.timings) {
       targets.push_back(timing.log_seconds);
-      for (const plan::Feature& feature : rows.emplace_back(features_of(*timing.device, mean_traits(job.timings)))) {
+      for (const plan::Feature& feature :
+           rows.emplace_back(features_of(*timing.device, mean_traits(job.timings)))) {
         columns.try_emplace(feature.name, std::ssize(columns), feature.expected_size);
       }
     }
@@ -152,16 +172,22 @@ plan::SpeedModel fit_factors(const std::vector<Job>& jobs, const std::function<b
   }
   Eigen::MatrixXd features = Eigen::MatrixXd::Zero(std::ssize(rows), std::ssize(columns));
   for (Eigen::Index row = 0; row < features.rows(); ++row) {
-    for (const plan::Feature& feature : rows[row]) features(row, columns[feature.name].first) = feature.value * feature.expected_size;
+    for (const plan::Feature& feature : rows[row])
+      features(row, columns[feature.name].first) = feature.value * feature.expected_size;
   }
-  const Eigen::VectorXd solution = solve(features, Eigen::Map<Eigen::VectorXd>(targets.data(), std::ssize(targets)), kept);
+  const Eigen::VectorXd solution =
+      solve(features, Eigen::Map<Eigen::VectorXd>(targets.data(), std::ssize(targets)), kept);
 
   plan::SpeedModel model;
-  for (const auto& [name, column] : columns) model.coefficients[name] = rounded(solution(column.first) * column.second);
+  for (const auto& [name, column] : columns)
+    model.coefficients[name] = rounded(solution(column.first) * column.second);
   for (const std::vector<Timing>& timings : kept) {
     plan::SpeedModel::Peer& peer = model.peers.emplace_back(mean_traits(timings));
-    const auto residual = [&](const Timing& timing) { return timing.log_seconds - model.log_factor(*timing.device, peer.traits); };
-    for (const Timing& timing : timings) peer.residuals[timing.device_id] = rounded(residual(timing) - residual(timings[0]));
+    const auto residual = [&](const Timing& timing) {
+      return timing.log_seconds - model.log_factor(*timing.device, peer.traits);
+    };
+    for (const Timing& timing : timings)
+      peer.residuals[timing.device_id] = rounded(residual(timing) - residual(timings[0]));
   }
   return model;
 }

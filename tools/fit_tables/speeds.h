@@ -28,7 +28,8 @@ struct Job {
 };
 
 // Leaves out the jobs and devices that `keeps` refuses.
-plan::SpeedModel fit_factors(const std::vector<Job>& jobs, const std::function<bool(const Job&, const Timing&)>& keeps);
+plan::SpeedModel fit_factors(const std::vector<Job>& jobs,
+                             const std::function<bool(const Job&, const Timing&)>& keeps);
 
 // Cross-validates, prints the errors, and sets the scales of `model`'s ranges.
 void calibrate(const std::vector<Job>& jobs, plan::SpeedModel& model);

@@ -27,14 +27,18 @@ Trace read_trace(const std::filesystem::path& path) {
   trace.ticks_to_change.resize(size);
   for (std::size_t i = 2 * size; i-- > 0;) {
     const std::size_t next = (i + 1) % size;
-    trace.ticks_to_change[i % size] = 1 + (trace.is_up[i % size] == trace.is_up[next] ? trace.ticks_to_change[next] : 0);
+    trace.ticks_to_change[i % size] =
+        1 + (trace.is_up[i % size] == trace.is_up[next] ? trace.ticks_to_change[next] : 0);
   }
   return trace;
 }
 
-double mean_of(const std::vector<double>& values) { return std::reduce(values.begin(), values.end()) / static_cast<double>(values.size()); }
+double mean_of(const std::vector<double>& values) {
+  return std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
+}
 
-// Two exponentials, fitted to the integral of the autocorrelation at lags from 15 minutes to a sixth of the trace.
+// Two exponentials, fitted to the integral of the autocorrelation at lags from 15 minutes to a sixth of the
+// trace.
 void fit_memory(const Trace& trace, plan::SpotMarket& market) {
   const std::size_t size = trace.is_up.size();
   const double up = market.availability;
@@ -42,10 +46,14 @@ void fit_memory(const Trace& trace, plan::SpotMarket& market) {
   double integral = 0;
   for (std::size_t lag = 0; lag < size / 6; ++lag) {
     std::size_t both = 0;
-    for (std::size_t i = 0; i < size; ++i) both += static_cast<std::size_t>(trace.is_up[i] & trace.is_up[i + lag < size ? i + lag : i + lag - size]);
-    integral += trace.gap_seconds * ((static_cast<double>(both) / static_cast<double>(size)) - (up * up)) / (up * (1 - up));
+    for (std::size_t i = 0; i < size; ++i)
+      both +=
+          static_cast<std::size_t>(trace.is_up[i] & trace.is_up[i + lag < size ? i + lag : i + lag - size]);
+    integral += trace.gap_seconds * ((static_cast<double>(both) / static_cast<double>(size)) - (up * up)) /
+                (up * (1 - up));
     const double seconds = static_cast<double>(lag + 1) * trace.gap_seconds;
-    if (seconds >= (integrals.empty() ? 900 : 1.25 * integrals.back().first)) integrals.emplace_back(seconds, integral);
+    if (seconds >= (integrals.empty() ? 900 : 1.25 * integrals.back().first))
+      integrals.emplace_back(seconds, integral);
   }
   double least_error = 1e300;
   for (int brief_place = 0; brief_place < 30; ++brief_place) {
@@ -55,11 +63,16 @@ void fit_memory(const Trace& trace, plan::SpotMarket& market) {
       for (int percent = 0; percent < 100; percent += 2) {
         double error = 0;
         for (const auto& [lag, seen] : integrals) {
-          error += std::pow(std::lerp(-brief * std::expm1(-lag / brief), -lasting * std::expm1(-lag / lasting), percent / 100.0) - seen, 2) / lag;
+          error += std::pow(std::lerp(-brief * std::expm1(-lag / brief),
+                                      -lasting * std::expm1(-lag / lasting), percent / 100.0) -
+                                seen,
+                            2) /
+                   lag;
         }
         if (error >= least_error) continue;
         least_error = error;
-        std::tie(market.brief_seconds, market.lasting_seconds, market.lasting_share) = std::tuple(brief, lasting, percent / 100.0);
+        std::tie(market.brief_seconds, market.lasting_seconds, market.lasting_share) =
+            std::tuple(brief, lasting, percent / 100.0);
       }
     }
   }
@@ -78,23 +91,30 @@ plan::SpotMarket fit_market(const Trace& trace, const std::string& name) {
     squares.push_back(seconds * seconds);
   }
   const double mean = mean_of(uptimes);
-  plan::SpotMarket market{.trace = name,
-                          .availability = std::round(1e3 * static_cast<double>(std::ranges::count(trace.is_up, 1)) / static_cast<double>(size)) / 1e3,
-                          .mean_uptime_seconds = std::round(mean),
-                          .uptime_variation = std::round(100 * std::sqrt(mean_of(squares) - (mean * mean)) / mean) / 100,
-                          .first_wait_seconds = std::round(mean_of(waits))};
+  plan::SpotMarket market{
+      .trace = name,
+      .availability = std::round(1e3 * static_cast<double>(std::ranges::count(trace.is_up, 1)) /
+                                 static_cast<double>(size)) /
+                      1e3,
+      .mean_uptime_seconds = std::round(mean),
+      .uptime_variation = std::round(100 * std::sqrt(mean_of(squares) - (mean * mean)) / mean) / 100,
+      .first_wait_seconds = std::round(mean_of(waits))};
   fit_memory(trace, market);
   return market;
 }
 
 // The job's whole time, if it is submitted at `tick`. An interruption comes with no notice.
-double replay(const Trace& trace, std::size_t tick, double work_seconds, double checkpoint_seconds, const plan::Resuming& resuming) {
+double replay(const Trace& trace, std::size_t tick, double work_seconds, double checkpoint_seconds,
+              const plan::Resuming& resuming) {
   for (double seconds = 0;;) {
     const double stretch = static_cast<double>(trace.ticks_to_change[tick]) * trace.gap_seconds;
     if (trace.is_up[tick] != 0) {
-      const double needed = resuming.restart_seconds + work_seconds + ((std::ceil(work_seconds / checkpoint_seconds) - 1) * resuming.save_seconds);
+      const double needed = resuming.restart_seconds + work_seconds +
+                            ((std::ceil(work_seconds / checkpoint_seconds) - 1) * resuming.save_seconds);
       if (needed <= stretch) return seconds + needed;
-      work_seconds -= checkpoint_seconds * std::max(0.0, std::floor((stretch - resuming.restart_seconds) / (checkpoint_seconds + resuming.save_seconds)));
+      work_seconds -=
+          checkpoint_seconds * std::max(0.0, std::floor((stretch - resuming.restart_seconds) /
+                                                        (checkpoint_seconds + resuming.save_seconds)));
     }
     seconds += stretch;
     tick = (tick + trace.ticks_to_change[tick]) % trace.is_up.size();
@@ -107,8 +127,10 @@ void print_errors(const Trace& trace, const plan::SpotMarket& market) {
   for (const double hours : {0.25, 1.0, 4.0, 12.0, 48.0}) {
     const plan::SpotOutlook outlook = outlook_for(hours * 3600, kResuming, market);
     std::vector<double> seconds(trace.is_up.size());
-    for (std::size_t tick = 0; tick < seconds.size(); ++tick) seconds[tick] = replay(trace, tick, hours * 3600, outlook.checkpoint_seconds, kResuming);
-    fmt::print("  {:+3.0f} ({:+3.0f})", 100 * ((outlook.seconds / mean_of(seconds)) - 1), 100 * ((outlook.seconds_high / percentile(seconds, 0.9)) - 1));
+    for (std::size_t tick = 0; tick < seconds.size(); ++tick)
+      seconds[tick] = replay(trace, tick, hours * 3600, outlook.checkpoint_seconds, kResuming);
+    fmt::print("  {:+3.0f} ({:+3.0f})", 100 * ((outlook.seconds / mean_of(seconds)) - 1),
+               100 * ((outlook.seconds_high / percentile(seconds, 0.9)) - 1));
   }
   fmt::print("\n");
 }
@@ -116,8 +138,11 @@ void print_errors(const Trace& trace, const plan::SpotMarket& market) {
 }  // namespace
 
 std::vector<plan::SpotMarket> fit_spot_markets(const std::filesystem::path& sources) {
-  fmt::print("\nSpot: error in % of the expected time (and of its 90th percentile), against a replay from every start\n");
-  fmt::print("  {:<32}{:>9}{:>11}{:>11}{:>11}{:>11}{:>11}\n", "trace", "available", "15 min", "1 h", "4 h", "12 h", "48 h");
+  fmt::print(
+      "\nSpot: error in % of the expected time (and of its 90th percentile), against a replay from every "
+      "start\n");
+  fmt::print("  {:<32}{:>9}{:>11}{:>11}{:>11}{:>11}{:>11}\n", "trace", "available", "15 min", "1 h", "4 h",
+             "12 h", "48 h");
   std::vector<std::pair<plan::SpotMarket, Trace>> fitted;
   for (const auto& entry : std::filesystem::directory_iterator(sources / "spot")) {
     const std::string name = entry.path().stem().string();

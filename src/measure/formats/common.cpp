@@ -5,13 +5,15 @@ namespace trainfare::measure::formats {
 
 Format common() {
   const std::string month = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*";
-  const std::string date = R"((?:\d[-/.]\d(?:[-/.]\d)?|\b[IWEF]\d|\d[- /])" + month + R"((?:[- /]\d)?|)" + month + R"( \d(?:,? \d)?))";
+  const std::string date = R"((?:\d[-/.]\d(?:[-/.]\d)?|\b[IWEF]\d|\d[- /])" + month + R"((?:[- /]\d)?|)" +
+                           month + R"( \d(?:,? \d)?))";
   const std::string time_of_day = R"(\d:\d:\d(?:[.,]\d)?(?: ?[AP]M)?)";
   const std::string loss = "loss" + kIs;
   const std::string accuracy =
       R"((?:acc(?:uracy)?(?:@1|1|[_/]top1)?|top1(?:_acc)?|prec@1|precision @ \d))" + kIs;
   // Either a key such as val_acc, or a line that opens with such a word, as "Test set: ..." does.
-  const std::string held_out = "(?:" + kEvaluation + R"((?:[^\d|,;]*?(?:\b|_))?|^[^a-z]*)" + kEvaluation + R"(.*\b))";
+  const std::string held_out =
+      "(?:" + kEvaluation + R"((?:[^\d|,;]*?(?:\b|_))?|^[^a-z]*)" + kEvaluation + R"(.*\b))";
   return {
       .patterns = {
           "(?P<timestamp>" + date + R"((?:[T_-]|,? ))" + time_of_day + ")",
@@ -20,7 +22,8 @@ Format common() {
           R"(^\[ ?(?P<timestamp>\d\.\d)s?\] |^(?P<timestamp>\d\.\d)s \d )",
 
           // The leftmost wins, so that "val loss" is not read as a loss.
-          "(?i)" + held_out + loss + R"({test_loss}|(?:^|[^\w./]|(?:train|training|total|batch|avg|mean)[_/]))" + loss + "{loss}",
+          "(?i)" + held_out + loss +
+              R"({test_loss}|(?:^|[^\w./]|(?:train|training|total|batch|avg|mean)[_/]))" + loss + "{loss}",
           "(?i)" + held_out + loss + "{test_loss}",
           "(?i)" + held_out + accuracy + R"({accuracy}|(?:\b|_))" + accuracy + "{train_accuracy}",
           "(?i)" + held_out + accuracy + "{accuracy}|validation precision" + kIs + "{accuracy}",

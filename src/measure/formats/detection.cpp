@@ -8,7 +8,8 @@ std::vector<Format> detection() {
       // Epoch(train)  [3][ 50/7330]  lr: 2.0000e-02  eta: 2:03:04  time: 0.5412  data_time: 0.0101
       // MMCV, before it, wrote Epoch [3][50/7330].
       {.counter = {.format = "MMEngine", .unit = "iteration", .span = Counter::Span::each_epoch},
-       .patterns = {R"(\bEpoch(?:\(train\))? ?\[{epoch}\] ?\[{step}/{total}\].* time: )", R"(\bmax_epochs={epochs})"},
+       .patterns = {R"(\bEpoch(?:\(train\))? ?\[{epoch}\] ?\[{step}/{total}\].* time: )",
+                    R"(\bmax_epochs={epochs})"},
        .details = times},
 
       // Iter(train) [ 100/3000]  lr: 9.9779e-03  eta: 0:07:16  time: 0.1033  data_time: 0.0286

@@ -36,7 +36,9 @@ bool adjust(Line& line) {
 Format general() {
   const std::string before = R"((?i)(?:(?P<label>[a-z]+)[^a-z]*?|^[^a-z]*?))";
   const std::string edge = R"((?:^|[^\w/]))";
-  const std::string step = "(?:(?:global|train|training|current|num)[_/ ])?(?:steps?|iter(?:ation)?s?|itr?|batch(?:_idx)?|updates?)";
+  const std::string step =
+      "(?:(?:global|train|training|current|num)[_/ "
+      "])?(?:steps?|iter(?:ation)?s?|itr?|batch(?:_idx)?|updates?)";
   const std::string is = R"(["']? ?(?:[:=#] ?)?[\[(]?)";
   const std::string of = "(?: ?/| of)";
   const std::string after = R"((?:\.?$|(?:[^\w.%]|\.[^\w])[^a-z]*(?P<label>[a-z]+)?))";
@@ -48,20 +50,27 @@ Format general() {
                    R"((?i)(?:^|[ |\[]){step}/{total}\]? (?P<label>steps|iterations|iters|batches)\b)",
                    R"((?i)(?P<label>epoch))" + is + "{}(?:" + of + R"({})?[\]:,|]? ?\[?{step} ?/{total}\b)",
                    before + edge + "(?P<label>epoch)" + is + "{epoch}(?:" + of + "{epochs})?" + after},
-      .details = {
-          {R"((?i)\biter(?:ation)?s?\b)", kIterations},
-          {R"((?i)\bbatch(?:_idx)?)" + is + R"( ?\d|\d batches)", kBatches},
-          {R"((?i)^(?:[^l]|l[^o])*?(?:)" + kEvaluation + R"(|\bsav(?:ing|ed)\b|checkpoint).*?(?:step|iter|batch|epoch))", kAside},
-          "(?i)" + edge + "(?:(?:step|iter|batch)[_ ]time|per-step time|time[_ ]per[_ ]" + per + "|(?:s|secs?|seconds)(?:/|[_ ]per[_ ])" + per + "|dt)" + time_is + "{step_time}",
-          R"((?i){step_time}(?:/| per ))" + per,
-          "(?i)" + edge + "(?:ms/" + per + "|(?:step|iter)(?:_time)?_ms)" + kIs + "{step_ms}",
-          R"((?i){rate} ?(?:steps?|it|iters?|batch(?:es)?)/s(?:ec)?\b)",
-          R"((?i)\b(?:steps?|it|iters?)(?:/s(?:ec)?|_per_sec(?:ond)?))" + kIs + "{rate}",
-          R"((?i){throughput} ?(?:examples|samples|images|imgs?)/s(?:ec)?\b)",
-          "(?i)" + edge + "(?:(?:total|wall|train|training|epoch|elapsed)[_ ]time|time[_ ](?:elapsed|taken)|elapsed|time|took|duration|_?runtime|wall)" + time_is + "{time}",
-          R"((?i)(?:\(|\bin |[,|-] )(?P<time>\d(?:\.\d)? ?(?:s|ms|secs?|seconds))(?:[),|]| elapsed| ?$))",
-          R"((?i)\bdata[_ ]time)" + kIs + "{data_time}",
-      },
+      .details =
+          {
+              {R"((?i)\biter(?:ation)?s?\b)", kIterations},
+              {R"((?i)\bbatch(?:_idx)?)" + is + R"( ?\d|\d batches)", kBatches},
+              {R"((?i)^(?:[^l]|l[^o])*?(?:)" + kEvaluation +
+                   R"(|\bsav(?:ing|ed)\b|checkpoint).*?(?:step|iter|batch|epoch))",
+               kAside},
+              "(?i)" + edge + "(?:(?:step|iter|batch)[_ ]time|per-step time|time[_ ]per[_ ]" + per +
+                  "|(?:s|secs?|seconds)(?:/|[_ ]per[_ ])" + per + "|dt)" + time_is + "{step_time}",
+              R"((?i){step_time}(?:/| per ))" + per,
+              "(?i)" + edge + "(?:ms/" + per + "|(?:step|iter)(?:_time)?_ms)" + kIs + "{step_ms}",
+              R"((?i){rate} ?(?:steps?|it|iters?|batch(?:es)?)/s(?:ec)?\b)",
+              R"((?i)\b(?:steps?|it|iters?)(?:/s(?:ec)?|_per_sec(?:ond)?))" + kIs + "{rate}",
+              R"((?i){throughput} ?(?:examples|samples|images|imgs?)/s(?:ec)?\b)",
+              "(?i)" + edge +
+                  "(?:(?:total|wall|train|training|epoch|elapsed)[_ ]time|time[_ "
+                  "](?:elapsed|taken)|elapsed|time|took|duration|_?runtime|wall)" +
+                  time_is + "{time}",
+              R"((?i)(?:\(|\bin |[,|-] )(?P<time>\d(?:\.\d)? ?(?:s|ms|secs?|seconds))(?:[),|]| elapsed| ?$))",
+              R"((?i)\bdata[_ ]time)" + kIs + "{data_time}",
+          },
       .adjust = adjust};
 }
 

@@ -11,7 +11,8 @@ namespace {
 constexpr Counter kSummary{.format = "Hugging Face Trainer's summary", .weight = 2 * weight::kTrainingBar};
 
 // {'train_runtime': 1810.426, 'train_samples_per_second': 0.8, 'train_steps_per_second': 0.1, ...}
-// The rate has three decimals, so the count of steps is better taken from a checkpoint's name, if that agrees.
+// The rate has three decimals, so the count of steps is better taken from a checkpoint's name, if that
+// agrees.
 class Summary {
  public:
   bool operator()(Line& line) {
@@ -24,7 +25,9 @@ class Summary {
     const double seconds = fields[Field::elapsed];
     const Reading rate = fields.reading(Field::rate);
     const auto agrees = [&](Field count) {
-      return fields.has(count) && (!fields.has(Field::rate) || std::abs((fields[count] / seconds) - rate.value) <= std::max(rate.rounding, rate.value / 500));
+      return fields.has(count) &&
+             (!fields.has(Field::rate) ||
+              std::abs((fields[count] / seconds) - rate.value) <= std::max(rate.rounding, rate.value / 500));
     };
     if (!fields.has(Field::rate) && !(line.is(kIsOneLine) && agrees(Field::total_steps))) return true;
     const double steps = agrees(Field::total_steps) ? fields[Field::total_steps]
@@ -32,7 +35,8 @@ class Summary {
                                                     : std::round(rate.value * seconds);
     if (!(steps >= 1)) return false;
     if (fields.has(Field::throughput) && fields.has(Field::rate)) {
-      fields.set(Field::batch, whole_batch(fields.reading(Field::throughput), {seconds / steps, seconds / steps / 50}));
+      fields.set(Field::batch,
+                 whole_batch(fields.reading(Field::throughput), {seconds / steps, seconds / steps / 50}));
     }
     const double evaluation = evaluation_seconds_ < seconds ? evaluation_seconds_ : 0;
     evaluation_seconds_ = 0;
@@ -54,9 +58,12 @@ class Summary {
 
 std::vector<Format> hugging_face() {
   return {{.counter = kSummary,
-           .patterns = {{"'train_runtime'" + kIs + "{elapsed}", Summary::kIsOneLine}, "train_runtime" + kIs + "{elapsed}",
-                        "train_steps_per_second" + kIs + "{rate}", "train_samples_per_second" + kIs + "{throughput}",
-                        "eval_runtime" + kIs + "{overhead}", "Total optimization steps = {total_steps}",
+           .patterns = {{"'train_runtime'" + kIs + "{elapsed}", Summary::kIsOneLine},
+                        "train_runtime" + kIs + "{elapsed}",
+                        "train_steps_per_second" + kIs + "{rate}",
+                        "train_samples_per_second" + kIs + "{throughput}",
+                        "eval_runtime" + kIs + "{overhead}",
+                        "Total optimization steps = {total_steps}",
                         R"(\bcheckpoint-(?P<spare>\d))"},
            .adjust = Summary()},
           // What a notebook keeps of the bar: [468/468 03:45, Epoch 3/3]

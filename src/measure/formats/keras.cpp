@@ -48,7 +48,8 @@ class Fit {
     line.counter.includes_evaluation = fields.has(Field::test_loss);
     validates_ |= fields.has(Field::test_loss);
     const bool is_timeless_bar = line.is(kOldBar) && !fields.has(Field::step_time);
-    if (counts_examples_ || stride_ >= kLeastBatch || is_timeless_bar || !fields.has(Field::step)) return as_one_step(line);
+    if (counts_examples_ || stride_ >= kLeastBatch || is_timeless_bar || !fields.has(Field::step))
+      return as_one_step(line);
 
     const Reading step = step_time_of(fields);
     const double outside_steps = fields[Field::spare] - (step.value * fields[Field::step]);
@@ -73,9 +74,11 @@ class Fit {
   bool within_epoch(Line& line) {
     Observation& fields = line.fields;
     const double left = fields[Field::total] - fields[Field::step];
-    if (left > 0 && line.is(kOldBar)) stride_ = std::gcd(stride_, static_cast<std::int64_t>(std::min(fields[Field::step], 1e15)));
+    if (left > 0 && line.is(kOldBar))
+      stride_ = std::gcd(stride_, static_cast<std::int64_t>(std::min(fields[Field::step], 1e15)));
     if (!fields.has(Field::step_time) && left > 0 && fields[Field::spare] >= 10) {
-      fields.set(Field::step_time, {fields[Field::spare] / left, fields.reading(Field::spare).rounding / left});
+      fields.set(Field::step_time,
+                 {fields[Field::spare] / left, fields.reading(Field::spare).rounding / left});
     }
     line.counter.label = "within an epoch";
     line.counter.weight *= fields.has(Field::timestamp) ? 4 : 0.02;
@@ -92,7 +95,8 @@ class Fit {
     const double count = fields[Field::step];
     const Reading step = count > 0 ? step_time_of(fields) : Reading{};
     if (count > 0 && (counts_examples_ || stride_ >= kLeastBatch)) fields.set(Field::batch, count);
-    fields.set(Field::step_time, count > 0 ? Reading{step.value * count, step.rounding * count} : fields.reading(Field::spare));
+    fields.set(Field::step_time,
+               count > 0 ? Reading{step.value * count, step.rounding * count} : fields.reading(Field::spare));
     fields.set(Field::step, fields[Field::epoch]);
     fields.set(Field::total, fields[Field::epochs]);
     line.counter.unit = "epoch";
@@ -125,11 +129,13 @@ Format fit() {
 //    33/5000: episode: 2, duration: 0.165s, episode steps: 10, steps per second: 61
 Format reinforcement_learning() {
   return {.counter = {.format = "keras-rl", .unit = "env-step"},
-          .patterns = {"Training for {total_steps} steps", R"(Interval \d \({spare} steps performed\))",
+          .patterns = {"Training for {total_steps} steps",
+                       R"(Interval \d \({spare} steps performed\))",
                        {R"({step}/\d \[=\] - {duration}(?: \d\w*/step)? - reward:)", kOldBar},
                        "{step}/{total}: episode: {}, duration: {duration},"},
           .adjust = [](Line& line) {
-            if (line.is(kOldBar)) line.fields.set(Field::step, line.fields[Field::spare] + line.fields[Field::step]);
+            if (line.is(kOldBar))
+              line.fields.set(Field::step, line.fields[Field::spare] + line.fields[Field::step]);
             return true;
           }};
 }

@@ -89,10 +89,11 @@ class Events {
 }  // namespace
 
 std::vector<Format> mlperf() {
-  return {{.counter = {.format = "MLPerf", .unit = "epoch"},
-           .patterns = {R"re(:::MLLOG .*"key": ?"(?P<label>\w+)")re", R"(:::MLL {timestamp} (?P<label>\w+):)"},
-           .details = {R"("value":{spare})", R"("epoch_count":{epochs})", R"("samples_count":{total})"},
-           .adjust = Events()}};
+  return {
+      {.counter = {.format = "MLPerf", .unit = "epoch"},
+       .patterns = {R"re(:::MLLOG .*"key": ?"(?P<label>\w+)")re", R"(:::MLL {timestamp} (?P<label>\w+):)"},
+       .details = {R"("value":{spare})", R"("epoch_count":{epochs})", R"("samples_count":{total})"},
+       .adjust = Events()}};
 }
 
 }  // namespace trainfare::measure::formats

@@ -8,7 +8,8 @@ std::vector<Format> mxnet() {
   constexpr unsigned kEndsEpoch = 1;
   return {{.counter = {.format = "MXNet", .unit = "batch", .span = Counter::Span::each_epoch},
            .patterns = {R"(Epoch ?\[{epoch}\] ?Batch ?\[(?:\d-)?{step}\],? Speed: {throughput} samples/s)",
-                        R"(\bbatch[_-]size["']?[=: ]+{batch})", R"(\bnum[_-]epochs["']?[=: ]+{epochs})",
+                        R"(\bbatch[_-]size["']?[=: ]+{batch})",
+                        R"(\bnum[_-]epochs["']?[=: ]+{epochs})",
                         R"(\bnum[_-]examples["']?[=: ]+{dataset_size})",
                         {R"(Epoch ?\[{epoch}\] Time cost={duration})", kEndsEpoch}},
            .adjust = [](Line& line) {

@@ -51,20 +51,29 @@ bool classify(Line& line) {
 std::vector<Format> progress_bars() {
   const std::string rate = R"((?:{rate} ?[a-z]*/s\b|{step_time}/ ?[a-z]+|\?))";
   const std::string in_description = R"(.*?(?:\d%|\||\d[a-z]* \[\d:|\x80 \d/))";
-  return {{.counter = {.format = "a progress bar", .span = Counter::Span::either, .weight = weight::kPlainBar, .elapsed_restarts_with_it = true},
-           .patterns = {R"((?:^|[ |]){step}(?:/{total}|/\?|it|batch|step) \[{elapsed}(?:<[^,\]]*)?, )" + rate,
-                        R"(\x80 {step}/{total} {elapsed} \x80 [-\d:]+ )" + rate,
-                        R"(\d% \x80 {step}/{total} )" + rate + " {elapsed}"},
-           .details = {{R"((?i)(?:)" + kEvaluation + R"(|\bsanity|\bpredict|\binfer|\bevaluate|Class Images))" + in_description, kEvaluates},
-                       {R"((?i)(?:load|\bmap|filter|tokeniz|extract|process|generat|fetch|scan|cach|cod(?:e|ing)|convert|saving|writ|prepar|build|resolv|format|packing|split))" + in_description, kPrepares},
-                       {R"([\d ](?:examples|[kM]?i?B|ba|files?|rows|shards)/s|s/ ?(?:examples|ba|file)\b)", kPrepares},
-                       {R"((?i)\btrain(?:ing|\b|_loss))" + in_description, kSaysTraining},
-                       {R"((?i)\b(?:iter|iterations?|steps?|batch(?:es)?)\b)" + in_description, kLoops},
-                       {R"((?i)\bepochs?:? \d%|\depochs?/s|s/epoch)", kCountsEpochs},
-                       R"((?i)\bepoch[:=#]? ?\[?(?P<epoch>\d)(?: ?/{epochs})?(?:[^%\d]|$))" + in_description,
-                       R"((?:^| )(?P<epoch>\d)/{epochs} {}G )"},
-           .adjust = classify,
- .remembers = false}};
+  return {
+      {.counter = {.format = "a progress bar",
+                   .span = Counter::Span::either,
+                   .weight = weight::kPlainBar,
+                   .elapsed_restarts_with_it = true},
+       .patterns = {R"((?:^|[ |]){step}(?:/{total}|/\?|it|batch|step) \[{elapsed}(?:<[^,\]]*)?, )" + rate,
+                    R"(\x80 {step}/{total} {elapsed} \x80 [-\d:]+ )" + rate,
+                    R"(\d% \x80 {step}/{total} )" + rate + " {elapsed}"},
+       .details =
+           {{R"((?i)(?:)" + kEvaluation + R"(|\bsanity|\bpredict|\binfer|\bevaluate|Class Images))" +
+                 in_description,
+             kEvaluates},
+            {R"((?i)(?:load|\bmap|filter|tokeniz|extract|process|generat|fetch|scan|cach|cod(?:e|ing)|convert|saving|writ|prepar|build|resolv|format|packing|split))" +
+                 in_description,
+             kPrepares},
+            {R"([\d ](?:examples|[kM]?i?B|ba|files?|rows|shards)/s|s/ ?(?:examples|ba|file)\b)", kPrepares},
+            {R"((?i)\btrain(?:ing|\b|_loss))" + in_description, kSaysTraining},
+            {R"((?i)\b(?:iter|iterations?|steps?|batch(?:es)?)\b)" + in_description, kLoops},
+            {R"((?i)\bepochs?:? \d%|\depochs?/s|s/epoch)", kCountsEpochs},
+            R"((?i)\bepoch[:=#]? ?\[?(?P<epoch>\d)(?: ?/{epochs})?(?:[^%\d]|$))" + in_description,
+            R"((?:^| )(?P<epoch>\d)/{epochs} {}G )"},
+       .adjust = classify,
+       .remembers = false}};
 }
 
 }  // namespace trainfare::measure::formats

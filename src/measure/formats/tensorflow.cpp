@@ -13,7 +13,8 @@ Format cifar_tutorial() {
           .patterns = {R"(step {step}, [^(]*\({throughput} examples/sec; {last_step_time}/batch\))"},
           .adjust = [](Line& line) {
             Observation& fields = line.fields;
-            fields.set(Field::batch, whole_batch(fields.reading(Field::throughput), fields.reading(Field::last_step_time)));
+            fields.set(Field::batch,
+                       whole_batch(fields.reading(Field::throughput), fields.reading(Field::last_step_time)));
             return true;
           }};
 }

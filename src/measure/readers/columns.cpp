@@ -25,20 +25,26 @@ constexpr auto kRules = std::to_array<Rule>({
     {"(batch|batch idx|updates?) ", {.field = Field::step, .unit = "batch"}},
     {"(train )?epochs?( no| num| number)? ", {Field::epoch}},
 
-    {"(timestamp|time stamp|wall ?time|wall clock|unix time|date ?time|date time|date|created at)( utc)? ", {Field::timestamp}},
-    {"(time |train )?((time )?elapsed( time)?|(total|cumulative|cum|relative)( wall)? time( process| wall)?|runtime|relative) ", {Field::elapsed}},
+    {"(timestamp|time stamp|wall ?time|wall clock|unix time|date ?time|date time|date|created at)( utc)? ",
+     {Field::timestamp}},
+    {"(time |train )?((time )?elapsed( time)?|(total|cumulative|cum|relative)( wall)? time( process| "
+     "wall)?|runtime|relative) ",
+     {Field::elapsed}},
     {"((step|iter|batch) (time|duration)|(time )?per (step|it|iter|batch)|dt) ", {Field::step_time}},
     {"(epoch (time|duration)|(time )?per epoch|duration|time taken) ", {Field::duration}},
     {"((train |training )?time|t) ", {Field::time}},
     {"(steps?|it|iters?) per ", {Field::rate}},
     {"(train )?data time ", {Field::data_time}},
 
-    {"(.* )?(val|valid|validation|eval|test) (.* )?loss |loss (val|valid|validation|eval|test) ", {Field::test_loss}},
+    {"(.* )?(val|valid|validation|eval|test) (.* )?loss |loss (val|valid|validation|eval|test) ",
+     {Field::test_loss}},
     {"((train|training|total|epoch|batch) )*loss( train| step)? ", {Field::loss}},
     {"(train .*loss|lm loss.*) ", {Field::loss}},
     {"(.* )?(top ?5( ?acc(uracy)?)?|acc(uracy)? ?(top ?)?5) ", {Field::top5}},
     {"(.* )?train(ing)? (.* )?acc(uracy)?( ?1)? |acc(uracy)? train ", {Field::train_accuracy}},
-    {"(.* )?(val|valid|validation|eval|test) (.* )?(acc(uracy)?( ?1)?|top ?1) |acc(uracy)? (val|valid|validation|eval|test) ", {Field::accuracy}},
+    {"(.* )?(val|valid|validation|eval|test) (.* )?(acc(uracy)?( ?1)?|top ?1) |acc(uracy)? "
+     "(val|valid|validation|eval|test) ",
+     {Field::accuracy}},
     {"(.* )?(top ?1( ?acc(uracy)?)?|acc(uracy)? top ?1) ", {Field::accuracy}},
     {"(epoch )?acc(uracy)? ", {Field::train_accuracy}},
 });
@@ -60,7 +66,8 @@ Name words_of(std::string_view text) {
   };
   for (std::size_t i = 0; i < text.size(); ++i) {
     const auto letter = static_cast<unsigned char>(text[i]);
-    const bool begins_word = std::isupper(letter) != 0 && i > 0 && std::islower(static_cast<unsigned char>(text[i - 1])) != 0;
+    const bool begins_word =
+        std::isupper(letter) != 0 && i > 0 && std::islower(static_cast<unsigned char>(text[i - 1])) != 0;
     if (std::isalnum(letter) == 0 || begins_word) end_word();
     if (std::isalnum(letter) != 0) word += static_cast<char>(std::tolower(letter));
   }

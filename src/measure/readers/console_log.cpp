@@ -42,7 +42,8 @@ ConsoleLog::ConsoleLog(const Settings& settings, Evidence& evidence)
       matcher_(formats_),
       table_(settings.origin, evidence),
       pattern_(settings.pattern ? std::make_unique<UserPattern>(*settings.pattern) : nullptr),
-      splitter_(settings.origin, [this](std::string_view line, bool is_complete) { read_line(line, is_complete); }) {}
+      splitter_(settings.origin,
+                [this](std::string_view line, bool is_complete) { read_line(line, is_complete); }) {}
 
 void ConsoleLog::feed(std::string_view text, std::optional<double> arrival_seconds) {
   arrival_seconds_ = arrival_seconds;
@@ -58,7 +59,8 @@ void ConsoleLog::finish() {
 void ConsoleLog::read_line(std::string_view line, bool is_complete) {
   if (!pattern_ && table_.takes(line, is_complete, arrival_seconds_)) return;
   std::span<const LineMatcher::Match> matches = matcher_.match(line, is_complete);
-  const LineMatcher::Match* shared = !matches.empty() && matches.front().format == 0 ? &matches.front() : nullptr;
+  const LineMatcher::Match* shared =
+      !matches.empty() && matches.front().format == 0 ? &matches.front() : nullptr;
   Observation common = read_common(shared);
   bool has_counter = false;
   if (pattern_) {
@@ -77,11 +79,13 @@ void ConsoleLog::read_line(std::string_view line, bool is_complete) {
 Observation ConsoleLog::read_common(const LineMatcher::Match* match) {
   Observation common;
   Facts& facts = evidence_->facts;
-  for (const LineMatcher::Capture& capture : match != nullptr ? std::span(match->captures) : std::span<const LineMatcher::Capture>()) {
+  for (const LineMatcher::Capture& capture :
+       match != nullptr ? std::span(match->captures) : std::span<const LineMatcher::Capture>()) {
     const std::string_view text = matcher_.text_of(capture);
     if (capture.slot->syntax == Slot::Syntax::device) {
       constexpr int kMostTries = 20;
-      const devices::Device* device = !facts.device && device_tries_++ < kMostTries ? devices::find_within(text) : nullptr;
+      const devices::Device* device =
+          !facts.device && device_tries_++ < kMostTries ? devices::find_within(text) : nullptr;
       if (device != nullptr) facts.device = device->id;
     } else if (capture.slot->syntax == Slot::Syntax::precision) {
       // A model's weights are often said to be fp32 while it trains in less.
@@ -91,7 +95,8 @@ Observation ConsoleLog::read_common(const LineMatcher::Match* match) {
     }
   }
   if (common[Field::devices] >= 1 && common[Field::devices] <= 1e6) {
-    facts.device_count = std::max(facts.device_count.value_or(1), static_cast<std::int64_t>(common[Field::devices]));
+    facts.device_count =
+        std::max(facts.device_count.value_or(1), static_cast<std::int64_t>(common[Field::devices]));
   }
 
   if (arrival_seconds_ && !common.has(Field::timestamp)) {

@@ -32,7 +32,9 @@ std::string without_tags(std::string_view html) {
 void read_notebook(const ByteSource& source, const std::string& origin, ConsoleLog& log, Facts& facts) {
   bool has_output = false;
   bool is_display = false;
-  const auto is_in_output = [](Path path) { return path.size() >= 2 && path[0] == "cells" && path[1] == "outputs"; };
+  const auto is_in_output = [](Path path) {
+    return path.size() >= 2 && path[0] == "cells" && path[1] == "outputs";
+  };
   const JsonVisitor visitor{
       .text =
           [&](Path path, std::string_view text) {
@@ -69,7 +71,8 @@ void read_trainer_state(const ByteSource& source, const std::string& origin, Evi
     Observation seen;
     for (const auto& [key, value] : entry) {
       const std::optional<Meaning> meaning = key == "train_loss" ? std::nullopt : meaning_of(key);
-      if (meaning && (set_of({meaning->field}) & (kMetrics | set_of({Field::step}))) != 0) seen.set(meaning->field, value);
+      if (meaning && (set_of({meaning->field}) & (kMetrics | set_of({Field::step}))) != 0)
+        seen.set(meaning->field, value);
     }
     evaluation_seconds += entry["eval_runtime"];
     if (const double runtime = entry["train_runtime"]; runtime > 0 && seen[Field::step] > first_step) {
@@ -78,7 +81,8 @@ void read_trainer_state(const ByteSource& source, const std::string& origin, Evi
       seen.set(Field::overhead, std::exchange(evaluation_seconds, 0));
       const double step_seconds = runtime / seen[Field::step];
       if (entry["train_steps_per_second"] > 0) {
-        seen.set(Field::batch, whole_batch({entry["train_samples_per_second"], 1e-3}, {step_seconds, step_seconds / 50}));
+        seen.set(Field::batch,
+                 whole_batch({entry["train_samples_per_second"], 1e-3}, {step_seconds, step_seconds / 50}));
       }
       first_step = seen[Field::step];
     }
@@ -86,26 +90,31 @@ void read_trainer_state(const ByteSource& source, const std::string& origin, Evi
     evidence.end_line(seen);
     entry.clear();
   };
-  const JsonVisitor visitor{.number =
-                                [&](Path path, double value) {
-                                  constexpr std::size_t kMostKeys = 1000;
-                                  if (path.size() == 1 && top.size() < kMostKeys) top[path[0]] = value;
-                                  if (path.size() == 2 && path[0] == "log_history" && entry.size() < kMostKeys) entry[path[1]] = value;
-                                },
-                            .end_of_object = [&](Path path) {
-                              if (path.size() == 1 && path[0] == "log_history") end_entry();
-                            }};
+  const JsonVisitor visitor{
+      .number =
+          [&](Path path, double value) {
+            constexpr std::size_t kMostKeys = 1000;
+            if (path.size() == 1 && top.size() < kMostKeys) top[path[0]] = value;
+            if (path.size() == 2 && path[0] == "log_history" && entry.size() < kMostKeys)
+              entry[path[1]] = value;
+          },
+      .end_of_object =
+          [&](Path path) {
+            if (path.size() == 1 && path[0] == "log_history") end_entry();
+          }};
   if (!walk_json(source, origin, visitor)) throw BadInput("{} {}", origin, kCutShort);
   if (top["max_steps"] >= 1) evidence.facts.total_steps = top["max_steps"];
   evidence.facts.advice =
-      "a checkpoint's trainer_state.json has no train_runtime, and its eval_ rates are not those of training; use the "
+      "a checkpoint's trainer_state.json has no train_runtime, and its eval_ rates are not those of "
+      "training; use the "
       "one saved when training ends, or the console log";
   evidence.finish();
 }
 
 void read_dawnbench_entry(const ByteSource& source, const std::string& origin, Facts& facts) {
   const auto take_price = [&](Path path, std::optional<double> price) {
-    if (path.size() == 1 && path[0] == "costPerHour" && price >= 0.0 && price < 1e9) facts.price_per_hour = price;
+    if (path.size() == 1 && path[0] == "costPerHour" && price >= 0.0 && price < 1e9)
+      facts.price_per_hour = price;
   };
   const JsonVisitor visitor{.number = take_price, .text = [&](Path path, std::string_view text) {
                               take_price(path, parse_number(text));

@@ -88,14 +88,16 @@ class Walker final : public nlohmann::json_sax<nlohmann::json> {
     return end_array();
   }
   bool start_array(std::size_t /*size*/) override {
-    if (++depth_ > kMostDepth) throw BadInput("{} is nested deeper than the limit of {} levels", *origin_, kMostDepth);
+    if (++depth_ > kMostDepth)
+      throw BadInput("{} is nested deeper than the limit of {} levels", *origin_, kMostDepth);
     return true;
   }
   bool end_array() override {
     --depth_;
     return true;
   }
-  bool parse_error(std::size_t /*place*/, const std::string& /*token*/, const nlohmann::json::exception& /*error*/) override {
+  bool parse_error(std::size_t /*place*/, const std::string& /*token*/,
+                   const nlohmann::json::exception& /*error*/) override {
     return false;
   }
 

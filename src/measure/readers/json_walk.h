@@ -19,8 +19,8 @@ struct JsonVisitor {
   std::function<void(Path path)> end_of_object = [](Path) {};
 };
 
-// Takes NaN and Infinity as Python writes them. False if the document is cut short or damaged; what came before
-// has been visited. Throws BadInput past 64 levels of nesting, or at a value of over 256 MiB.
+// Takes NaN and Infinity as Python writes them. False if the document is cut short or damaged; what came
+// before has been visited. Throws BadInput past 64 levels of nesting, or at a value of over 256 MiB.
 bool walk_json(const ByteSource& source, const std::string& origin, const JsonVisitor& visitor);
 
 }  // namespace trainfare::measure

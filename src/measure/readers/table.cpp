@@ -25,7 +25,8 @@ bool starts_with_digit(std::string_view cell) { return !cell.empty() && cell[0] 
 double rounding_of(std::string_view cell) {
   const std::size_t mark = cell.find_last_of(".,");
   double rounding = 1;
-  for (std::size_t i = mark + 1; mark != std::string_view::npos && starts_with_digit(cell.substr(i)); ++i) rounding /= 10;
+  for (std::size_t i = mark + 1; mark != std::string_view::npos && starts_with_digit(cell.substr(i)); ++i)
+    rounding /= 10;
   return rounding;
 }
 
@@ -38,14 +39,19 @@ std::optional<TableReader::Header> TableReader::header_in(std::string_view line)
     Header header{separator, names.size()};
     if (names.size() >= 3 && names[0] == "r" && names[1] == "l" && names[2] == "t") {
       // Stable-Baselines3's monitor: each episode's reward, length and end.
-      return Header{separator, names.size(), {{1, "l", {.field = Field::step, .unit = "env-step"}}, {2, "t", {Field::elapsed}}}, true};
+      return Header{separator,
+                    names.size(),
+                    {{1, "l", {.field = Field::step, .unit = "env-step"}}, {2, "t", {Field::elapsed}}},
+                    true};
     }
     for (std::size_t place = 0; place < names.size(); ++place) {
-      if (const auto meaning = meaning_of(names[place])) header.columns.push_back({place, names[place], *meaning});
+      if (const auto meaning = meaning_of(names[place]))
+        header.columns.push_back({place, names[place], *meaning});
     }
     std::ranges::stable_sort(header.columns, {}, [](const Column& column) { return column.meaning.rank; });
     std::set<Field> seen;
-    std::erase_if(header.columns, [&](const Column& column) { return !seen.insert(column.meaning.field).second; });
+    std::erase_if(header.columns,
+                  [&](const Column& column) { return !seen.insert(column.meaning.field).second; });
     if (!seen.contains(Field::step) && !seen.contains(Field::epoch)) continue;
     if (!seen.contains(Field::step)) header.columns[0].meaning = {.field = Field::step, .unit = "epoch"};
     return header;
@@ -66,7 +72,8 @@ bool TableReader::takes(std::string_view line, bool is_complete, std::optional<d
   }
   if (++rows_ > kMostWaitingRows || arrival_seconds) {
     if (was_sorted_) {
-      throw BadInput("{} is not in order of its {}; sort it, or keep it under {} rows", origin_, header_.columns[0].name, format_count(kMostWaitingRows));
+      throw BadInput("{} is not in order of its {}; sort it, or keep it under {} rows", origin_,
+                     header_.columns[0].name, format_count(kMostWaitingRows));
     }
     read_row(*cells, arrival_seconds);
   } else {
@@ -94,34 +101,44 @@ std::optional<TableReader::Cells> TableReader::cells_of(std::string_view line, b
   cells.reserve(header_.columns.size());
   for (const Column& column : header_.columns) {
     std::string& cell = cells.emplace_back(std::move(all[column.place]));
-    const auto whole_digits = [](const std::string& text) { return std::min(text.find_first_of(".,"), text.size()); };
+    const auto whole_digits = [](const std::string& text) {
+      return std::min(text.find_first_of(".,"), text.size());
+    };
     const bool is_cut = !is_complete && column.place == last && !previous_.empty() &&
                         whole_digits(cell) < whole_digits(previous_[cells.size() - 1]);
     if (is_cut || cell.size() > kMostCellBytes) cell.clear();
   }
-  return starts_with_digit(cells[0]) && style_.read_count(cells[0]) ? std::optional(std::move(cells)) : std::nullopt;
+  return starts_with_digit(cells[0]) && style_.read_count(cells[0]) ? std::optional(std::move(cells))
+                                                                    : std::nullopt;
 }
 
 std::optional<Reading> TableReader::read_cell(const Column& column, const std::string& cell) {
   const Field field = column.meaning.field;
   if (is_time(field) && style_.is_ambiguous(cell)) {
-    throw BadInput("{}: '{}' under '{}' could have a decimal comma or a thousands comma; save the file with decimal points",
-                   origin_, cell, column.name);
+    throw BadInput(
+        "{}: '{}' under '{}' could have a decimal comma or a thousands comma; save the file with decimal "
+        "points",
+        origin_, cell, column.name);
   }
   const bool is_percent = cell.ends_with('%');
   const std::string_view bare = trimmed(std::string_view(cell).substr(0, cell.size() - (is_percent ? 1 : 0)));
   const std::optional<double> number = field == Field::step ? style_.read_count(bare) : style_.read(bare);
   if (!number) {
-    std::optional<Reading> time = is_time(field) && field != Field::timestamp ? read_seconds(cell) : std::nullopt;
+    std::optional<Reading> time =
+        is_time(field) && field != Field::timestamp ? read_seconds(cell) : std::nullopt;
     if (!time && (field == Field::timestamp || field == Field::time) && cell.find(':') != std::string::npos) {
       time = timestamps_.read(cell);
     }
     return time;
   }
   // A spreadsheet's own dates are days since 1900.
-  const bool is_in_days = field == Field::timestamp && *number > 40'000 && *number < 60'000 && letters_and_digits(column.name).starts_with("date");
+  const bool is_in_days = field == Field::timestamp && *number > 40'000 && *number < 60'000 &&
+                          letters_and_digits(column.name).starts_with("date");
   const bool is_in_milliseconds = field == Field::timestamp && *number > 1e11;
-  const double scale = is_in_days ? 86400 : is_in_milliseconds ? 1e-3 : is_percent ? 0.01 : column.meaning.scale;
+  const double scale = is_in_days           ? 86400
+                       : is_in_milliseconds ? 1e-3
+                       : is_percent         ? 0.01
+                                            : column.meaning.scale;
   return Reading{*number * scale, rounding_of(bare) * scale};
 }
 
@@ -135,17 +152,19 @@ void TableReader::read_row(const Cells& cells, std::optional<double> arrival_sec
       continue;
     }
     ++column.readings;
-    const bool is_a_moment = column.meaning.field == Field::time && (reading->value > 1e9 || cells[i].find_first_of("-/ ") < cells[i].find(':') + 1);
+    const bool is_a_moment = column.meaning.field == Field::time &&
+                             (reading->value > 1e9 || cells[i].find_first_of("-/ ") < cells[i].find(':') + 1);
     row.set(is_a_moment ? Field::timestamp : column.meaning.field, *reading);
   }
   if (arrival_seconds && !row.has(Field::timestamp)) row.set(Field::timestamp, {*arrival_seconds, 0.005});
   if (header_.counts_episodes) row.set(Field::step, episode_steps_ += row[Field::step]);
   const std::string_view unit = header_.columns[0].meaning.unit;
-  evidence_->observe({.format = "a table",
-                      .unit = unit,
-                      .span = unit == "epoch" ? Counter::Span::whole_run : Counter::Span::either,
-                      .includes_evaluation = unit == "epoch" && row.has_any(set_of({Field::test_loss, Field::accuracy}))},
-                     row);
+  evidence_->observe(
+      {.format = "a table",
+       .unit = unit,
+       .span = unit == "epoch" ? Counter::Span::whole_run : Counter::Span::either,
+       .includes_evaluation = unit == "epoch" && row.has_any(set_of({Field::test_loss, Field::accuracy}))},
+      row);
   evidence_->end_line(row);
 }
 
@@ -164,7 +183,8 @@ void TableReader::read_waiting() {
     falls += i > 0 && step_of(waiting_[i]) < step_of(waiting_[i - 1]) ? 1 : 0;
     steps.insert(step_of(waiting_[i]));
   }
-  was_sorted_ = falls > 0 && !header_.counts_episodes && (steps.size() == waiting_.size() || falls + 1 == steps.size());
+  was_sorted_ =
+      falls > 0 && !header_.counts_episodes && (steps.size() == waiting_.size() || falls + 1 == steps.size());
   if (was_sorted_) std::ranges::stable_sort(waiting_, {}, step_of);
   for (const Cells& cells : std::exchange(waiting_, {})) read_row(cells);
 }
@@ -174,7 +194,8 @@ void TableReader::finish() {
   if (rows_ == 0) return;
   Facts& facts = evidence_->facts;
   const auto is_named = [&](std::string_view wanted) {
-    return std::ranges::any_of(header_.columns, [&](const Column& column) { return letters_and_digits(column.name) == wanted; });
+    return std::ranges::any_of(
+        header_.columns, [&](const Column& column) { return letters_and_digits(column.name) == wanted; });
   };
   facts.is_dawnbench = is_named("epoch") && is_named("hours") && is_named("top1accuracy");
   facts.advice = "it is a table with no column of times";

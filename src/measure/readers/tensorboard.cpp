@@ -1,5 +1,5 @@
-// TensorBoard's event files: TFRecord framing round protocol buffers (event.proto and summary.proto). Five fields
-// are needed, so the wire format is read directly.
+// TensorBoard's event files: TFRecord framing round protocol buffers (event.proto and summary.proto). Five
+// fields are needed, so the wire format is read directly.
 
 #include <crc32c/crc32c.h>
 
@@ -33,7 +33,8 @@ Number number_at(std::string_view bytes) {
 
 bool checks_out(std::string_view bytes, std::string_view checksum) {
   constexpr std::uint32_t kMask = 0xA282EAD8U;
-  return std::rotr(crc32c::Crc32c(bytes.data(), bytes.size()), 15) + kMask == number_at<std::uint32_t>(checksum);
+  return std::rotr(crc32c::Crc32c(bytes.data(), bytes.size()), 15) + kMask ==
+         number_at<std::uint32_t>(checksum);
 }
 
 std::uint64_t take_varint(std::string_view& bytes) {
@@ -120,9 +121,12 @@ class Events {
     const auto has = [&](std::string_view word) { return name.find(word) != std::string_view::npos; };
     if (name == "time/fps" || name.starts_with("rollout/") || name == "charts/SPS") unit_ = "env-step";
     if (name == "eta_seconds" || has("iteration-time")) unit_ = "iteration";
-    Tag tag{.is_evaluation = name.starts_with("val") || has("/val") || has("_val_") || has("eval") || has("test") || has("Test") || has("Val"),
-            .counts_epochs = name.starts_with("epoch_") || name.starts_with("metrics/") || name == "train/box_loss"};
-    if (const auto meaning = meaning_of(name); meaning && (set_of({meaning->field}) & kMetrics) != 0) tag.metric = meaning->field;
+    Tag tag{.is_evaluation = name.starts_with("val") || has("/val") || has("_val_") || has("eval") ||
+                             has("test") || has("Test") || has("Val"),
+            .counts_epochs =
+                name.starts_with("epoch_") || name.starts_with("metrics/") || name == "train/box_loss"};
+    if (const auto meaning = meaning_of(name); meaning && (set_of({meaning->field}) & kMetrics) != 0)
+      tag.metric = meaning->field;
     if (tag.metric == Field::loss && std::exchange(has_loss_, true)) tag.metric.reset();
     // Megatron writes each figure again, against examples or tokens.
     tag.is_followed = !has(" vs ") && (tag.metric == Field::loss || other_tags_++ < kMostOtherTags);

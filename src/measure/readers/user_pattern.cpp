@@ -20,7 +20,8 @@ RE2::Options options() {
 }  // namespace
 
 UserPattern::UserPattern(const std::string& text) : regex_(std::make_unique<RE2>(text, options())) {
-  if (!regex_->ok()) throw BadInput("--pattern is not a regular expression in RE2's syntax: {}", regex_->error());
+  if (!regex_->ok())
+    throw BadInput("--pattern is not a regular expression in RE2's syntax: {}", regex_->error());
   Observation named;
   for (const auto& [index, name] : regex_->CapturingGroupNames()) {
     const Slot* slot = find_slot(name);
@@ -35,7 +36,8 @@ UserPattern::UserPattern(const std::string& text) : regex_(std::make_unique<RE2>
     named.set(slot->field, 0);
   }
   if (!named.has_any(set_of({Field::step, Field::epoch}))) {
-    throw BadInput(R"(--pattern needs a group named step or epoch, as in 'round (?P<step>\d+) took (?P<duration>\S+)')");
+    throw BadInput(
+        R"(--pattern needs a group named step or epoch, as in 'round (?P<step>\d+) took (?P<duration>\S+)')");
   }
   if (!named.has(Field::step)) counter_ = {.format = counter_.format, .unit = "epoch"};
   groups_.resize(regex_->NumberOfCapturingGroups() + 1);
@@ -45,17 +47,20 @@ UserPattern::~UserPattern() = default;
 
 Observation UserPattern::read(std::string_view line, Timestamps& timestamps) {
   Observation fields;
-  if (!regex_->Match(line, 0, line.size(), RE2::UNANCHORED, groups_.data(), static_cast<int>(groups_.size()))) return fields;
+  if (!regex_->Match(line, 0, line.size(), RE2::UNANCHORED, groups_.data(), static_cast<int>(groups_.size())))
+    return fields;
   for (const auto& [index, slot] : slots_) {
     const std::string_view text = trimmed(groups_[index]);
     slot->read(text, timestamps, fields);
-    const bool is_a_date = slot->field == Field::time && !text.empty() && (!fields.has(Field::time) || fields[Field::time] > 1e9);
+    const bool is_a_date = slot->field == Field::time && !text.empty() &&
+                           (!fields.has(Field::time) || fields[Field::time] > 1e9);
     if (is_a_date) {
       fields.erase(set_of({Field::time}));
       if (const auto timestamp = timestamps.read(text)) fields.set(Field::timestamp, *timestamp);
     }
   }
-  if (counter_.unit == "epoch" && fields.has(Field::epoch)) fields.set(Field::step, fields.reading(Field::epoch));
+  if (counter_.unit == "epoch" && fields.has(Field::epoch))
+    fields.set(Field::step, fields.reading(Field::epoch));
   return fields;
 }
 

@@ -40,11 +40,17 @@ std::vector<Row> rows_of(std::string_view text) {
     if (header.empty()) header = cells;
     const auto cell = [&](const char* name, bool is_required = true) -> std::string {
       const auto column = static_cast<std::size_t>(std::ranges::find(header, name) - header.begin());
-      if (column == header.size() && is_required) throw Error("it is not a price list: it has no column {}", name);
+      if (column == header.size() && is_required)
+        throw Error("it is not a price list: it has no column {}", name);
       return column < std::min(header.size(), cells.size()) ? cells[column] : "";
     };
-    rows.push_back({cell("InstanceType"), cell("AcceleratorName"), parse_number(cell("AcceleratorCount")).value_or(0), cell("GpuInfo", false),
-                    cell("Region"), cell("AvailabilityZone", false), {parse_number(cell("Price")), parse_number(cell("SpotPrice", false))}});
+    rows.push_back({cell("InstanceType"),
+                    cell("AcceleratorName"),
+                    parse_number(cell("AcceleratorCount")).value_or(0),
+                    cell("GpuInfo", false),
+                    cell("Region"),
+                    cell("AvailabilityZone", false),
+                    {parse_number(cell("Price")), parse_number(cell("SpotPrice", false))}});
   });
   lines.feed(text);
   lines.finish();
@@ -53,9 +59,12 @@ std::vector<Row> rows_of(std::string_view text) {
 
 // Regions and zones that an ordinary account cannot use.
 bool is_closed(const Row& row) {
-  static const RE2 region("gov|^usdod|^cn-|^china|^jioindia|euap$|^us-central2$");
+  static const RE2 region(
+      "gov|^usdod|^cn-|^china|^jioindia|euap$|^(us-central2|australiacentral2|brazilsoutheast|francesouth|"
+      "germanynorth|norwaywest|southafricawest|switzerlandwest|uaecentral)$");
   static const RE2 local_zone(R"(^[a-z]+\d-[a-z0-9]+-.*az\d)");
-  return row.region.empty() || RE2::PartialMatch(row.region, region) || RE2::PartialMatch(row.zone, local_zone);
+  return row.region.empty() || RE2::PartialMatch(row.region, region) ||
+         RE2::PartialMatch(row.zone, local_zone);
 }
 
 // "1x-RTX_4070S_Ti-32-65536", with the memory that tells an A100's two sizes apart.
@@ -77,15 +86,16 @@ const devices::Device* vast_device(const Row& row) {
 const devices::Device* device_of(std::string_view provider, const Row& row) {
   if (provider == "vast") return vast_device(row);
   // Where the accelerator's name leaves the variant open, by "ACCELERATOR INSTANCE".
-  static const std::array<std::pair<RE2, const char*>, 9> variants{{{"^V100 p3dn", "v100-32gb-sxm"},
-                                                                    {"^A100.* p4de", "a100-80gb-sxm"},
-                                                                    {"^V100 Standard_NC", "v100-16gb-pcie"},
-                                                                    {"^A100-80GB Standard_NC", "a100-80gb-pcie"},
-                                                                    {"^H100 Standard_NC", "h100-nvl"},
-                                                                    {"^A100 gpu_[124]x_a100$", "a100-40gb-pcie"},
-                                                                    {"^H100 .*pcie", "h100-80gb-pcie"},
-                                                                    {"^P100 ", "p100-pcie"},
-                                                                    {"^H100-MEGA", "h100-80gb-sxm"}}};
+  static const std::array<std::pair<RE2, const char*>, 9> variants{
+      {{"^V100 p3dn", "v100-32gb-sxm"},
+       {"^A100.* p4de", "a100-80gb-sxm"},
+       {"^V100 Standard_NC", "v100-16gb-pcie"},
+       {"^A100-80GB Standard_NC", "a100-80gb-pcie"},
+       {"^H100 Standard_NC", "h100-nvl"},
+       {"^A100 gpu_[124]x_a100$", "a100-40gb-pcie"},
+       {"^H100 .*pcie", "h100-80gb-pcie"},
+       {"^P100 ", "p100-pcie"},
+       {"^H100-MEGA", "h100-80gb-sxm"}}};
   for (const auto& [pattern, id] : variants) {
     if (RE2::PartialMatch(row.accelerator + " " + row.instance, pattern)) return devices::find(id);
   }
@@ -97,12 +107,14 @@ const devices::Device* device_of(std::string_view provider, const Row& row) {
 void keep_accelerators(std::string_view provider, std::vector<Row>& rows) {
   std::map<std::string, const devices::Device*> known;
   for (Row& row : rows) {
-    if (row.accelerator.empty() || row.count < 1 || row.count != std::floor(row.count) || is_closed(row)) continue;
+    if (row.accelerator.empty() || row.count < 1 || row.count != std::floor(row.count) || is_closed(row))
+      continue;
     const auto [found, is_new] = known.try_emplace(row.accelerator + row.instance + row.gpu_info);
     if (is_new) found->second = device_of(provider, row);
     if (found->second == nullptr) continue;
     if (found->second->is_tpu()) {
-      row.count = static_cast<double>(devices::find_machine(row.accelerator).value_or(devices::Machine{}).count.value_or(1));
+      row.count = static_cast<double>(
+          devices::find_machine(row.accelerator).value_or(devices::Machine{}).count.value_or(1));
       row.instance = row.accelerator;
     }
     if (row.count <= kMostDevices) row.device = found->second->id;
@@ -117,7 +129,9 @@ void drop_implausible(std::string_view provider, std::vector<Row>& rows) {
   std::map<std::string, double> usual;
   for (const auto& [device, all] : prices) usual[device] = lower_median(all);
   constexpr double kMostRatio = 6;
-  std::erase_if(rows, [&](const Row& row) { return each(row) > kMostRatio * usual[row.device] || each(row) < usual[row.device] / kMostRatio; });
+  std::erase_if(rows, [&](const Row& row) {
+    return each(row) > kMostRatio * usual[row.device] || each(row) < usual[row.device] / kMostRatio;
+  });
 
   std::map<std::string, double> dearest;
   for (const Row& row : rows) dearest[row.device] = std::max(dearest[row.device], each(row));
@@ -134,10 +148,15 @@ std::string gcp_host_of(const Row& row) {
   const auto count = static_cast<int>(row.count);
   if (row.accelerator == "A100") return count == 16 ? "a2-megagpu-16g" : fmt::format("a2-highgpu-{}g", count);
   if (row.accelerator == "L4") return fmt::format("g2-standard-{}", count == 1 ? 4 : 12 * count);
-  static const std::map<std::string, std::string> families{
-      {"A100-80GB", "a2-ultragpu"}, {"H100", "a3-highgpu"}, {"H100-MEGA", "a3-megagpu"}, {"H200", "a3-ultragpu"}, {"B200", "a4-highgpu"}};
-  if (const auto family = families.find(row.accelerator); family != families.end()) return fmt::format("{}-{}g", family->second, count);
-  const bool suits_n1 = row.accelerator == "T4" || row.accelerator == "P4" || row.accelerator == "P100" || row.accelerator == "V100";
+  static const std::map<std::string, std::string> families{{"A100-80GB", "a2-ultragpu"},
+                                                           {"H100", "a3-highgpu"},
+                                                           {"H100-MEGA", "a3-megagpu"},
+                                                           {"H200", "a3-ultragpu"},
+                                                           {"B200", "a4-highgpu"}};
+  if (const auto family = families.find(row.accelerator); family != families.end())
+    return fmt::format("{}-{}g", family->second, count);
+  const bool suits_n1 = row.accelerator == "T4" || row.accelerator == "P4" || row.accelerator == "P100" ||
+                        row.accelerator == "V100";
   return suits_n1 ? fmt::format("n1-standard-{}", 4 * count) : "";
 }
 
@@ -147,7 +166,9 @@ void add_gcp_hosts(const std::vector<Row>& all, std::vector<Row>& rows) {
   for (const Row& row : all) {
     if (!row.instance.empty()) hosts[{row.instance, row.zone}] = row.price;
   }
-  const auto sum = [](std::optional<double> one, std::optional<double> other) { return one && other >= 0.0 ? std::optional(*one + other.value_or(0)) : std::nullopt; };
+  const auto sum = [](std::optional<double> one, std::optional<double> other) {
+    return one && other >= 0.0 ? std::optional(*one + other.value_or(0)) : std::nullopt;
+  };
   for (Row& row : rows) {
     if (!row.instance.empty()) continue;
     row.instance = gcp_host_of(row);
@@ -171,7 +192,10 @@ std::vector<ListedMachine> read_catalogue(std::string_view provider, std::string
   };
   for (const Row& row : rows) {
     if (!row.price.on_demand && !row.price.spot) continue;
-    ListedMachine& machine = machines.try_emplace({row.device, row.count, row.instance}, row.instance, row.device, std::llround(row.count)).first->second;
+    ListedMachine& machine = machines
+                                 .try_emplace({row.device, row.count, row.instance}, row.instance, row.device,
+                                              std::llround(row.count))
+                                 .first->second;
     RegionPrice& price = machine.regions[row.region.starts_with(", ") ? row.region.substr(2) : row.region];
     keep_least(price.on_demand, row.price.on_demand);
     keep_least(price.spot, row.price.spot);

@@ -70,9 +70,11 @@ std::vector<PriceList> lists_in(std::string_view text) {
 fs::path cache_file(const std::string& provider) { return cache_folder() / "prices" / (provider + ".json"); }
 
 std::optional<PriceList> downloaded(const std::string& provider) {
-  if (std::error_code ignored; !has_cache_folder() || !fs::exists(cache_file(provider), ignored)) return std::nullopt;
+  if (std::error_code ignored; !has_cache_folder() || !fs::exists(cache_file(provider), ignored))
+    return std::nullopt;
   std::vector<PriceList> lists = lists_in(read_file(cache_file(provider), kMostBytes));
-  if (lists.size() != 1 || lists[0].provider != provider || lists[0].machines.empty()) throw BadInput("it lacks that cloud's prices");
+  if (lists.size() != 1 || lists[0].provider != provider || lists[0].machines.empty())
+    throw BadInput("it lacks that cloud's prices");
   for (const ListedMachine& machine : lists[0].machines) {
     if (machine.device_count < 1) throw BadInput("it has a machine with no device");
   }
@@ -86,7 +88,9 @@ std::size_t price_count(const PriceList& list) {
   return count;
 }
 
-std::chrono::sys_days this_day() { return std::chrono::floor<std::chrono::days>(std::chrono::system_clock::now()); }
+std::chrono::sys_days this_day() {
+  return std::chrono::floor<std::chrono::days>(std::chrono::system_clock::now());
+}
 
 }  // namespace
 
@@ -101,7 +105,10 @@ std::vector<PriceList> current_prices(std::vector<std::string>& warnings) {
     try {
       if (auto newer = downloaded(list.provider); newer && newer->date >= list.date) list = std::move(*newer);
     } catch (const Error& error) {
-      warnings.push_back(fmt::format("the built-in prices of {} are used, since the downloaded ones cannot be: {}; run `trainfare prices update`", list.provider, error.what()));
+      warnings.push_back(
+          fmt::format("the built-in prices of {} are used, since the downloaded ones cannot be: {}; run "
+                      "`trainfare prices update`",
+                      list.provider, error.what()));
     }
   }
   return lists;
@@ -110,12 +117,16 @@ std::vector<PriceList> current_prices(std::vector<std::string>& warnings) {
 PriceList update_prices(const PriceList& current, const std::string& base_url, bool accepts_any_size) {
   const fs::path path = cache_file(current.provider);
   const FolderLock lock(path.parent_path(), FolderLock::IfTaken::wait);
-  const std::string url = fmt::format("{}/{}/vms.csv", base_url.substr(0, base_url.find_last_not_of('/') + 1), current.provider);
+  const std::string url =
+      fmt::format("{}/{}/vms.csv", base_url.substr(0, base_url.find_last_not_of('/') + 1), current.provider);
   std::string text;
-  download(url, [&](std::span<const std::byte> bytes) { text += text_of(bytes); }, kMostBytes, [](std::int64_t, std::int64_t) {});
+  download(
+      url, [&](std::span<const std::byte> bytes) { text += text_of(bytes); }, kMostBytes,
+      [](std::int64_t, std::int64_t) {});
   PriceList list{current.provider, today(), true, read_catalogue(current.provider, text)};
   if (!accepts_any_size && 3 * price_count(list) < price_count(current)) {
-    throw Error("it has {} prices where there were {}, so it looks incomplete (--force takes it)", price_count(list), price_count(current));
+    throw Error("it has {} prices where there were {}, so it looks incomplete (--force takes it)",
+                price_count(list), price_count(current));
   }
   write_file_atomically(path, bytes_of(to_json({list})));
   return list;
@@ -138,7 +149,9 @@ const ListedMachine* find_listed(const std::vector<PriceList>& lists, std::strin
 std::optional<devices::Machine> find_any_machine(std::string_view name) {
   if (auto machine = devices::find_machine(name)) return machine;
   const ListedMachine* listed = find_listed(built_in_prices(), name);
-  return listed != nullptr ? std::optional(devices::Machine{listed->device, listed->device_count, listed->instance}) : std::nullopt;
+  return listed != nullptr
+             ? std::optional(devices::Machine{listed->device, listed->device_count, listed->instance})
+             : std::nullopt;
 }
 
 std::string today() { return fmt::format("{:%F}", std::chrono::sys_seconds(this_day())); }

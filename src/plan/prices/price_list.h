@@ -36,15 +36,16 @@ struct PriceList {
   std::vector<ListedMachine> machines;
 };
 
-// One cloud's vms.csv in the layout of SkyPilot's catalogue. Machines that cannot be planned for, and prices that
-// cannot be right, are left out. Throws Error if it is not such a file, or is cut short.
+// One cloud's vms.csv in the layout of SkyPilot's catalogue. Machines that cannot be planned for, and prices
+// that cannot be right, are left out. Throws Error if it is not such a file, or is cut short.
 std::vector<ListedMachine> read_catalogue(std::string_view provider, std::string_view text);
 
 const std::vector<PriceList>& built_in_prices();
-// For each provider, the newer of the built-in list and the downloaded one. A damaged download adds a warning.
+// For each provider, the newer of the built-in list and the downloaded one. A damaged download adds a
+// warning.
 std::vector<PriceList> current_prices(std::vector<std::string>& warnings);
-// Downloads BASE_URL/PROVIDER/vms.csv into the cache. Throws Error, and changes nothing, if that fails or, unless
-// `accepts_any_size`, if the list has shrunk so much that it is probably incomplete.
+// Downloads BASE_URL/PROVIDER/vms.csv into the cache. Throws Error, and changes nothing, if that fails or,
+// unless `accepts_any_size`, if the list has shrunk so much that it is probably incomplete.
 PriceList update_prices(const PriceList& current, const std::string& base_url, bool accepts_any_size);
 
 // By its instance type, in any letter case. Null if none has that name, or if it can carry various devices.

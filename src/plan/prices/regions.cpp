@@ -34,7 +34,8 @@ constexpr auto kPlaces = std::to_array<Place>({
     {"iowa", "^us-central1$|^centralus$|^Iowa,"},
     {"us usa", R"(^us-|us\d?$|US, NA$)"},
     {"europe eu", "^eu|europe$|^(uk|france|germany|italy|norway|poland|spain|sweden|switzerland)|, EU$"},
-    {"asia", "^ap-(north|south-|east|southeast-[1357])|^asia|asia$|india$|^(japan|korea|indonesia|malaysia)|, AS$"},
+    {"asia",
+     "^ap-(north|south-|east|southeast-[1357])|^asia|asia$|india$|^(japan|korea|indonesia|malaysia)|, AS$"},
 });
 
 }  // namespace
@@ -50,13 +51,17 @@ std::set<std::string> regions_meant_by(const std::string& typed, const std::set<
     names.insert(names.end(), own_names.begin(), own_names.end());
     if (std::ranges::find(own_names, wanted) == own_names.end()) continue;
     const RE2 pattern(place.regions);
-    std::ranges::copy_if(known, std::inserter(meant, meant.end()), [&](const std::string& region) { return RE2::PartialMatch(region, pattern); });
+    std::ranges::copy_if(known, std::inserter(meant, meant.end()),
+                         [&](const std::string& region) { return RE2::PartialMatch(region, pattern); });
   }
   for (const std::string& region : known) {
-    const bool is_named = letters_and_digits(region) == wanted || letters_and_digits(region.substr(0, region.find(','))) == wanted;
+    const bool is_named = letters_and_digits(region) == wanted ||
+                          letters_and_digits(region.substr(0, region.find(','))) == wanted;
     if (is_named && !wanted.empty()) meant.insert(region);
   }
-  if (meant.empty()) throw BadInput("no price is listed in a region '{}' (`trainfare prices` lists them){}", typed, did_you_mean(typed, names));
+  if (meant.empty())
+    throw BadInput("no price is listed in a region '{}' (`trainfare prices` lists them){}", typed,
+                   did_you_mean(typed, names));
   return meant;
 }
 
