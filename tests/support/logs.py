@@ -1,5 +1,8 @@
 """Small logs in the manner of each framework, with a slow start and then a known rate."""
 
+# Each line of a log is kept whole, as it is printed.
+# ruff: noqa: E501
+
 import json
 from dataclasses import dataclass
 from datetime import datetime, timedelta
