@@ -43,7 +43,7 @@ if(TRAINFARE_TESTS)
   set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY fake_nvml)
 endif()
 
-foreach(folder base devices store record graph backend data workloads train measure plan report cli)
+foreach(folder base devices store record graph backend data workloads train measure plan launch report cli)
   add_subdirectory(src/${folder})
 endforeach()
 

@@ -18,6 +18,7 @@ dependencies:
   - onednn-cpu-threadpool=3.13
   - openssl=3.6
   - rapidcheck=2023.4.13
+  - rclone=1.73
   - re2=2025.11
   - xxhash=0.8
   - libcurl=8.20 # later builds bring in ICU, 14 MB of the package

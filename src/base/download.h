@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <stop_token>
 #include <string>
 
 #include "base/files.h"
@@ -16,5 +17,18 @@ using ByteSink = std::function<void(std::span<const std::byte>)>;
 // Gives what `url` serves to `sink`. Throws Error with the cause, also past `limit_bytes` or on a stall.
 void download(const std::string& url, const ByteSink& sink, std::int64_t limit_bytes,
               const DownloadProgress& progress);
+
+struct LocalRequest {
+  std::string method;
+  std::string url;
+  std::string header;
+  long timeout_seconds = 2;
+};
+struct Reply {
+  long status = 0;  // Zero if none came; the body then has the cause.
+  std::string body;
+};
+// To a service on this machine's own link, so through no proxy.
+Reply ask(const LocalRequest& request, const std::stop_token& cancel);
 
 }  // namespace trainfare

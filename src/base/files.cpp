@@ -101,6 +101,17 @@ void write_file_atomically(const fs::path& path, std::span<const std::byte> byte
   file.commit();
 }
 
+TemporaryFolder::TemporaryFolder(const fs::path& parent) {
+  std::string name = parent / ".trainfare-XXXXXX";
+  if (::mkdtemp(name.data()) == nullptr) throw Error("cannot create a folder in {}: {}", parent.string(), last_cause());
+  path_ = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
 FolderLock::FolderLock(const fs::path& folder, IfTaken if_taken)
     : file_(lock_file_in(folder), O_RDWR | O_CREAT) {
   if (file_.get() < 0) throw BadInput("cannot write in {}: {}", folder.string(), last_cause());

@@ -17,6 +17,7 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <set>
 #include <sstream>
 #include <system_error>
 
@@ -26,8 +27,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-
-extern char** environ;  // NOLINT(readability-redundant-declaration): macOS declares it nowhere.
+#include "base/helper_process.h"
 
 namespace trainfare {
 namespace {
@@ -36,6 +36,7 @@ constexpr double kGraceSeconds = 3;
 
 struct Status {
   pid_t id = 0;
+  pid_t parent = 0;
   pid_t group = 0;
   double cpu_ticks = 0;
   std::int64_t resident_pages = 0;
@@ -55,10 +56,11 @@ std::vector<Status> descendants() {
     std::istringstream rest(line.substr(std::min(line.rfind(')') + 3, line.size())));
     std::array<double, 25> field{};
     for (std::size_t i = 4; i < field.size(); ++i) rest >> field.at(i);
+    status.parent = static_cast<pid_t>(field[4]);
     status.group = static_cast<pid_t>(field[5]);
     status.cpu_ticks = field[14] + field[15] + field[16] + field[17];
     status.resident_pages = static_cast<std::int64_t>(field[24]);
-    by_parent.emplace(static_cast<pid_t>(field[4]), status);
+    if (!is_helper(status.id)) by_parent.emplace(status.parent, status);
   }
   std::vector<Status> found{{.id = ::getpid()}};
   for (std::size_t i = 0; i < found.size(); ++i) {
@@ -70,21 +72,26 @@ std::vector<Status> descendants() {
   return found;
 }
 
-std::int64_t own_share_of_memory_bytes(const Status& status) {
-  std::ifstream file(fmt::format("/proc/{}/smaps_rollup", status.id));
-  for (std::string word; file >> word;) {
-    if (std::int64_t kibibytes = 0; word == "Pss:" && file >> kibibytes) return kibibytes * 1024;
-  }
-  return status.resident_pages * ::sysconf(_SC_PAGESIZE);
+std::string program_of(pid_t id) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink(fmt::format("/proc/{}/exe", id), ignored).filename();
 }
 
-std::vector<char*> pointers_to(const std::vector<std::string>& texts) {
-  std::vector<char*> pointers;
-  pointers.reserve(texts.size() + 1);
-  for (const std::string& text : texts) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
+// The number after `label` in a file under /proc, or 0.
+std::uint64_t number_after(const std::filesystem::path& path, std::string_view label, int base) {
+  std::ifstream file(path);
+  for (std::string word; file >> word;) {
+    if (word == label && file >> word) return std::strtoull(word.c_str(), nullptr, base);
+  }
+  return 0;
 }
+
+std::int64_t own_share_of_memory_bytes(const Status& status) {
+  const auto kibibytes = static_cast<std::int64_t>(number_after(fmt::format("/proc/{}/smaps_rollup", status.id), "Pss:", 10));
+  return kibibytes > 0 ? kibibytes * 1024 : status.resident_pages * ::sysconf(_SC_PAGESIZE);
+}
+
+bool catches(pid_t id, int signal) { return ((number_after(fmt::format("/proc/{}/status", id), "SigCgt:", 16) >> (signal - 1)) & 1U) != 0; }
 
 // Newlines pass unchanged, and the size is that of the user's own terminal.
 void set_up_terminal(int terminal) {
@@ -108,7 +115,7 @@ int spawn(pid_t& id, const std::vector<std::string>& command, const std::vector<
   posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
   sigset_t defaults{};
   sigemptyset(&defaults);
-  for (const int signal : {SIGINT, SIGTERM, SIGPIPE, SIGHUP}) sigaddset(&defaults, signal);
+  for (const int signal : {SIGINT, SIGTERM, SIGPIPE, SIGHUP, SIGXFSZ}) sigaddset(&defaults, signal);
   posix_spawnattr_t attributes{};
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setsigdefault(&attributes, &defaults);
@@ -132,6 +139,21 @@ ProcessUse use_of_descendants() {
   return use;
 }
 
+std::vector<std::filesystem::path> files_that_descendants_write() {
+  std::vector<std::filesystem::path> files;
+  for (const Status& status : descendants()) {
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry(fmt::format("/proc/{}/fd", status.id), error), end; entry != end; entry.increment(error)) {
+      std::error_code is_closed;
+      std::filesystem::path file = std::filesystem::read_symlink(entry->path(), is_closed);
+      if (!file.is_absolute() || file.native().starts_with("/dev/nvidia")) continue;
+      const std::uint64_t flags = number_after(fmt::format("/proc/{}/fdinfo/{}", status.id, entry->path().filename().string()), "flags:", 8);
+      if ((flags & O_ACCMODE) != O_RDONLY) files.push_back(std::move(file));
+    }
+  }
+  return files;
+}
+
 TerminalProcess::TerminalProcess(const std::vector<std::string>& command,
                                  const std::vector<std::string>& settings)
     : terminal_(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)) {
@@ -145,12 +167,7 @@ TerminalProcess::TerminalProcess(const std::vector<std::string>& command,
 #ifdef __linux__
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // Orphans then stay among this process's descendants.
 #endif
-  std::vector<std::string> environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
-  for (const std::string& setting : settings) {
-    if (std::getenv(setting.substr(0, setting.find('=')).c_str()) == nullptr) environment.push_back(setting);
-  }
-  if (const int error = spawn(id_, command, environment, name.c_str())) {
+  if (const int error = spawn(id_, command, environment_with(settings), name.c_str())) {
     ::close(terminal_);
     ::close(far_end_);
     throw BadInput("cannot run {}: {}", command[0], std::generic_category().message(error));
@@ -176,14 +193,16 @@ std::string TerminalProcess::read(double seconds) {
           static_cast<std::size_t>(std::max<ssize_t>(0, ::read(terminal_, block.data(), block.size())))};
 }
 
-bool TerminalProcess::reap() {
+void TerminalProcess::reap() {
   while (true) {
+    // A look first, since a helper's own thread is waiting for it.
+    siginfo_t ended{};
+    if (::waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid == 0 || is_helper(ended.si_pid)) return;
     int status = 0;
     rusage use{};
-    const pid_t ended = ::wait4(-1, &status, WNOHANG, &use);
-    if (ended <= 0) return ended == 0;
+    if (::wait4(ended.si_pid, &status, WNOHANG, &use) <= 0) return;
     peak_memory_bytes_ = std::max<std::int64_t>(peak_memory_bytes_, use.ru_maxrss * 1024);
-    if (ended == id_) exit_status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    if (ended.si_pid == id_) exit_status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
   }
 }
 
@@ -192,19 +211,37 @@ std::optional<int> TerminalProcess::exit_status() {
   return exit_status_;
 }
 
-void TerminalProcess::stop() {
-  for (const int signal : {SIGINT, SIGTERM, SIGKILL, SIGKILL}) {
-    if (!reap()) return;
-    ::kill(-id_, signal);
-    // A launcher such as torchrun gives its workers sessions of their own.
-    for (const Status& status : descendants()) {
-      if (status.group != id_) ::kill(status.id, signal);
-    }
-    // Its output must be drained, or it could block while it says goodbye.
-    for (const double deadline = monotonic_seconds() + kGraceSeconds;
-         reap() && monotonic_seconds() < deadline;)
-      read(0.02);
+bool TerminalProcess::has_survivors() {
+  reap();
+  return !exit_status_ || !descendants().empty();
+}
+
+void TerminalProcess::notify(int signal) const {
+  const std::vector<Status> all = descendants();
+  std::set<pid_t> shells;
+  for (const Status& status : all) {
+    if (status.id != id_ && !shells.contains(status.parent)) continue;
+    const bool is_a_shell = std::set<std::string>{"sh", "bash", "dash", "zsh", "ksh"}.contains(program_of(status.id));
+    const bool has_children = std::ranges::count(all, status.id, &Status::parent) > 0;
+    if (is_a_shell && has_children) shells.insert(status.id);
+    if (!shells.contains(status.id) || catches(status.id, signal)) ::kill(status.id, signal);
   }
 }
+
+void TerminalProcess::end_by(std::initializer_list<int> signals) {
+  for (const int signal : signals) {
+    if (!has_survivors()) return;
+    if (!exit_status_) ::kill(-id_, signal);
+    // A launcher such as torchrun gives its workers sessions of their own.
+    for (const Status& status : descendants()) {
+      if (status.group != id_ || exit_status_) ::kill(status.id, signal);
+    }
+    // Its output must be drained, or it could block while it says goodbye.
+    for (const double deadline = monotonic_seconds() + kGraceSeconds; has_survivors() && monotonic_seconds() < deadline;) read(0.02);
+  }
+}
+
+void TerminalProcess::stop() { end_by({SIGINT, SIGTERM, SIGKILL, SIGKILL}); }
+void TerminalProcess::kill() { end_by({SIGKILL, SIGKILL}); }
 
 }  // namespace trainfare

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,10 +20,12 @@ struct ProcessUse {
 
 // Of all that descend from this process and still run, or whose parent has waited for them.
 ProcessUse use_of_descendants();
+// Those that they have open for writing.
+std::vector<std::filesystem::path> files_that_descendants_write();
 
 // Runs a command under a pseudo-terminal, so that it prints as it would for a person: line by line, with its
 // progress bars. It keeps this process's standard input. Only one may exist at a time, since it takes every
-// descendant of this process for its own.
+// descendant of this process, helpers apart, for its own.
 class TerminalProcess {
  public:
   // `settings` are NAME=VALUE, for names that the environment lacks. Throws BadInput if the command cannot
@@ -38,12 +41,17 @@ class TerminalProcess {
   std::optional<int> exit_status();
   // Ends it and all its descendants: as Ctrl-C does, then by SIGTERM, then by SIGKILL.
   void stop();
+  void kill();
+  // Signals the command alone, and not its workers. A shell would not pass the signal on, so its children get it.
+  void notify(int signal) const;
+  // The command, or anything that it left behind.
+  bool has_survivors();
   // Of the largest single process that has ended.
   [[nodiscard]] std::int64_t peak_memory_bytes() const { return peak_memory_bytes_; }
 
  private:
-  // False once no child is left.
-  bool reap();
+  void reap();
+  void end_by(std::initializer_list<int> signals);
 
   int terminal_ = -1;
   int far_end_ = -1;

@@ -77,6 +77,9 @@ Command* parse(const std::vector<std::unique_ptr<Command>>& commands, int argume
 // One file each.
 std::unique_ptr<Command> measure_command();
 std::unique_ptr<Command> compare_command();
+std::unique_ptr<Command> run_command();
+std::unique_ptr<Command> status_command();
+std::unique_ptr<Command> fetch_command();
 std::unique_ptr<Command> train_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> plan_command();

@@ -28,6 +28,7 @@ void catch_stop_signals() {
   std::ignore = std::signal(SIGPIPE, SIG_IGN);  // Losing the log's reader is no reason to lose the run.
 }
 
+void ask_to_stop() { stop_requested = true; }
 bool is_asked_to_stop() { return stop_requested; }
 
 void print_result(std::string_view text) {

@@ -21,6 +21,7 @@ void suggest_next(const std::string& arguments, bool is_json);
 // From now on, Ctrl-C, a scheduler's warning and a preemption only ask to stop. A second Ctrl-C leaves at
 // once.
 void catch_stop_signals();
+void ask_to_stop();
 bool is_asked_to_stop();
 
 // A bar for each file, for as long as the result lives.

@@ -44,7 +44,7 @@ void check_size(const record::JobSize& size) {
   }
 }
 
-void Measurer::declare(Arguments& arguments) {
+void JobDescription::declare(Arguments& arguments) {
   arguments.option({"--on", "DEVICE", "What it ran on: a device, an instance type or any label"},
                    [this](const std::string& text) {
                      const std::optional<devices::Machine> machine = plan::find_any_machine(text);
@@ -65,6 +65,10 @@ void Measurer::declare(Arguments& arguments) {
   arguments.option(
       {"--pattern", "REGEX", "Read lines by groups named step, timestamp, elapsed, duration, loss and so on"},
       text_into(options.pattern));
+}
+
+void Measurer::declare(Arguments& arguments) {
+  JobDescription::declare(arguments);
   arguments.option({"--took", "DURATION", "What the job took by a stopwatch, as 93min58sec or 1:33:58"},
                    seconds_into(took_seconds_));
   arguments.option({"--startup", "DURATION", "How much of --took went before the first step"},

@@ -15,8 +15,19 @@ void declare_size(Arguments& arguments, record::JobSize& size, const std::string
 // Throws BadInput if it was given twice over.
 void check_size(const record::JobSize& size);
 
-// What a job ran on and how to time it, and the timing itself.
-class Measurer {
+// What a job runs on, and how to read its log.
+class JobDescription {
+ public:
+  void declare(Arguments& arguments);
+
+  measure::Options options;
+
+ private:
+  bool has_count_ = false;
+};
+
+// How to time a job, and the timing itself.
+class Measurer : private JobDescription {
  public:
   void declare(Arguments& arguments);
 
@@ -28,7 +39,7 @@ class Measurer {
   std::vector<record::RunRecord> gather_runs(const std::vector<std::string>& paths,
                                              const record::JobSize& size);
 
-  measure::Options options;
+  using JobDescription::options;
 
  private:
   record::RunRecord watch();
@@ -38,7 +49,6 @@ class Measurer {
   std::optional<double> startup_seconds_;
   std::optional<double> for_seconds_;
   measure::Watch watch_;
-  bool has_count_ = false;
 };
 
 // Whether `path` is a run's folder or its run.json, rather than a log.

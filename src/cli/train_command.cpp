@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "cli/console.h"
 #include "cli/setup_options.h"
+#include "cli/store_options.h"
 #include "report/run_text.h"
 #include "train/trainer.h"
 
@@ -24,7 +25,7 @@ class TrainCommand final : public Command {
     return {"train",
             "Train a reference workload; the same command resumes it",
             {"deep-mnist --data sample --steps 1000", "deep-mnist --target-accuracy 0.99 --price 0.40",
-             "cifar10 --precision bf16 --checkpoint-every 5min --out runs/cifar"}};
+             "cifar10 --precision bf16 --store s3://bucket/cifar --notice aws"}};
   }
 
   void declare(Arguments& arguments) override {
@@ -43,15 +44,19 @@ class TrainCommand final : public Command {
                      count_into(options_.evaluate_every_steps, 1, kMostSteps));
     arguments.option({"--checkpoint-every", "STEPS|DURATION", "How often to save (default: 1min)"},
                      [this](const std::string& text) { options_.checkpoint_every = parse_interval(text); });
+    survival_.declare(arguments);
     arguments.option({"--out", "RUN", "The run's folder (default: runs/WORKLOAD)"}, text_into(options_.out));
     arguments.option({"--name", "TEXT", "The run's name in tables (default: its folder's)"},
                      text_into(options_.name));
-    arguments.flag("--restart", "Discard what the run's folder holds, and begin again", options_.restart);
+    arguments.flag("--restart", "Discard what the run's folder and its store hold, and begin again", options_.restart);
     arguments.flag("--json", "Print the run record", is_json_);
   }
 
   ExitCode run() override {
+    options_.store = survival_.store();
+    options_.grace_seconds = survival_.grace_seconds();
     const train::Outcome outcome = [&] {
+      const std::jthread notices = survival_.watch_for_notice();
       ConsoleObserver observer;
       return train::train(options_, observer);
     }();
@@ -59,6 +64,10 @@ class TrainCommand final : public Command {
     print_result(is_json_ ? to_json(run) : report::run_summary(run));
     if (run.status == record::status::kFailed) throw Error("{}", run.warnings.back());
 
+    if (outcome.upload_failure) {
+      SurvivalOptions::tell_of_failed_upload(*outcome.upload_failure, outcome.folder);
+      return ExitCode::interrupted;
+    }
     if (run.status == record::status::kInterrupted) {
       say("Saved in ", outcome.folder.string() + ". Run the same command again to resume.");
       return ExitCode::interrupted;
@@ -76,6 +85,7 @@ class TrainCommand final : public Command {
 
  private:
   train::TrainOptions options_;
+  SurvivalOptions survival_;
   bool is_json_ = false;
 };
 

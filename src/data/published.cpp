@@ -45,7 +45,7 @@ void install_from(const std::string& mirror, const Published& set, const fs::pat
   for (const std::string& name : set.downloads) {
     AtomicFile file(staging.folder() / name);
     download(
-        mirror + (mirror.ends_with('/') ? "" : "/") + name,
+        fmt::format("{}{}{}", mirror, mirror.ends_with('/') ? "" : "/", name),
         [&](std::span<const std::byte> bytes) { file.write(bytes); }, kMostDownloadBytes,
         [&](std::int64_t received_bytes, std::int64_t total_bytes) {
           progress(name, received_bytes, total_bytes);

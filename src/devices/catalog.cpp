@@ -73,7 +73,7 @@ bool is_short_for(const std::vector<std::string>& typed, const std::vector<std::
 }  // namespace
 
 const std::vector<Device>& catalog() {
-  static const Table table = json::from_text<Table>(embedded::device_table());
+  static const auto table = json::from_text<Table>(embedded::device_table());
   return table.devices;
 }
 

@@ -1,15 +1,13 @@
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <cmath>
 
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/process.h"
-#include "base/text.h"
+#include "base/secrets.h"
 #include "base/units.h"
 #include "measure/conclude.h"
-#include "measure/readers/console_log.h"
+#include "measure/live_log.h"
 #include "measure/usage.h"
 
 namespace trainfare::measure {
@@ -18,7 +16,6 @@ namespace {
 constexpr double kCheckSeconds = 0.2;
 constexpr double kLeastWaitSeconds = 30;
 constexpr double kWaitsPerTraining = 5;
-constexpr std::size_t kMostBarBytes = 1024;  // A terminal hands a write this small over whole.
 constexpr double kLeastPauseShare = 0.005;
 
 // A rate has settled once it rests on this much, and its parts agree.
@@ -35,14 +32,6 @@ bool has_settled(const Evidence::Finding& finding) {
          std::abs((pace.late / pace.early) - 1) <= kSettledDriftShare;
 }
 
-// "train" for `python -u train.py --lr 0.1`.
-std::string name_for(const std::vector<std::string>& command) {
-  const auto script = std::ranges::find_if(command, [](const std::string& word) {
-    return (word.ends_with(".py") || word.ends_with(".sh")) && word.find(' ') == std::string::npos;
-  });
-  return std::filesystem::path(script != command.end() ? *script : command[0]).stem().string();
-}
-
 double wait_seconds_of(const Watch& watch) {
   return watch.wait_seconds.value_or(std::max(kLeastWaitSeconds, kWaitsPerTraining * watch.training_seconds));
 }
@@ -52,8 +41,8 @@ enum class Ending : std::uint8_t { exited, settled, timed_out, interrupted, no_s
 // Passes a command's output on, stamped, until it ends or has shown enough.
 class Watcher {
  public:
-  Watcher(const Watch& watch, ConsoleLog& log, const Evidence& evidence, UsageMonitor& usage)
-      : watch_(&watch), log_(&log), evidence_(&evidence), usage_(&usage) {}
+  Watcher(const Watch& watch, LiveLog& log, UsageMonitor& usage)
+      : watch_(&watch), log_(&log), usage_(&usage) {}
 
   Ending follow(TerminalProcess& process) {
     std::optional<Ending> ending;
@@ -78,10 +67,7 @@ class Watcher {
 
   bool take(const std::string& output) {
     if (output.empty()) return false;
-    // A bar's line ends only when the next begins, which would stamp it a step late.
-    const bool is_bar =
-        output.starts_with('\r') && output.find('\n') == std::string::npos && output.size() < kMostBarBytes;
-    log_->feed(is_bar ? output + "\r" : output, seconds());
+    log_->feed(output, seconds());
     watch_->show(output);
     ends_line_ = output.ends_with('\n');
     return true;
@@ -89,7 +75,7 @@ class Watcher {
 
   std::optional<Ending> check() {
     if (watch_->wants_to_stop()) return Ending::interrupted;
-    const std::optional<Evidence::Finding> finding = evidence_->best();
+    const std::optional<Evidence::Finding> finding = log_->evidence().best();
     if (finding) usage_->mark_training();
     if (watch_->runs_whole) return std::nullopt;
     if (!finding)
@@ -100,8 +86,7 @@ class Watcher {
   }
 
   const Watch* watch_;
-  ConsoleLog* log_;
-  const Evidence* evidence_;
+  LiveLog* log_;
   UsageMonitor* usage_;
   double start_ = monotonic_seconds();
   bool ends_line_ = true;
@@ -123,16 +108,13 @@ class Watcher {
 }  // namespace
 
 record::RunRecord measure_command(const Watch& watch, const Options& options) {
-  std::vector<std::string> words;
-  std::ranges::transform(watch.command, std::back_inserter(words), shell_word);
   record::RunRecord run =
-      begin_record(fmt::format("{}", fmt::join(words, " ")), name_for(watch.command), options);
+      begin_record(command_without_secrets(watch.command), name_of_command(watch.command), options);
 
-  Evidence evidence;
-  evidence.fix_start(0);
-  ConsoleLog log({"the command's output", options.pattern, whole_batch_of(options)}, evidence);
+  LiveLog log(options);
+  const Evidence& evidence = log.evidence();
   UsageMonitor usage;
-  Watcher watcher(watch, log, evidence, usage);
+  Watcher watcher(watch, log, usage);
   // Python would buffer what it sends down a pipe inside the command.
   TerminalProcess process(watch.command, {"PYTHONUNBUFFERED=1"});
   const Ending ending = watcher.follow(process);

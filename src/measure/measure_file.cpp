@@ -55,7 +55,7 @@ fs::path without_extensions(fs::path path) {
 
 std::optional<fs::path> sibling(const fs::path& path, std::initializer_list<const char*> extensions) {
   for (const char* extension : extensions) {
-    const fs::path candidate = without_extensions(path) += extension;
+    fs::path candidate = without_extensions(path) += extension;
     if (std::error_code ignored; fs::is_regular_file(candidate, ignored)) return candidate;
   }
   return std::nullopt;

@@ -47,6 +47,9 @@ class Series {
   [[nodiscard]] const Counter& counter() const { return counter_; }
   [[nodiscard]] const Curve& curve() const { return curve_; }
   [[nodiscard]] double steps() const { return steps_; }
+  [[nodiscard]] double first_step() const { return first_step_; }
+  [[nodiscard]] double first_stride() const { return first_stride_; }
+  [[nodiscard]] bool starts_at_the_beginning() const;
   [[nodiscard]] std::size_t positions() const { return positions_; }
   [[nodiscard]] int stretches() const { return stretches_; }
   [[nodiscard]] std::optional<double> first_timestamp() const { return first_timestamp_; }
@@ -90,7 +93,6 @@ class Series {
   void note_job(const Observation& observation);
   [[nodiscard]] bool time_is_cumulative() const;
   [[nodiscard]] std::optional<double> seconds_before_first_line(double seconds_per_step) const;
-  [[nodiscard]] bool starts_at_the_beginning() const;
 
   Counter counter_;
   std::string label_;

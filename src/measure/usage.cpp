@@ -1,6 +1,7 @@
 #include "measure/usage.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/clock.h"
 #include "base/process.h"
@@ -45,7 +46,7 @@ void UsageMonitor::sample() {
   const auto lists_the_command = [&](const devices::GpuReading& reading) {
     return reading.processes &&
            std::ranges::find_first_of(*reading.processes, use.processes, [](unsigned one, pid_t other) {
-             return static_cast<pid_t>(one) == other;
+             return std::cmp_equal(one, other);
            }) != reading.processes->end();
   };
   const bool can_see_processes = std::ranges::any_of(readings, lists_the_command);

@@ -25,7 +25,7 @@ std::optional<Reading> take_number(std::string_view& text) {
   const char* place = text.begin();
   while (place != end && (is_digit(*place) || *place == '-')) ++place;
   if (place != end && *place == '.') {
-    while (++place != end && is_digit(*place)) reading.rounding /= 10;
+    for (++place; place != end && is_digit(*place); ++place) reading.rounding /= 10;
   }
   if (int exponent = 0; place != end && (*place == 'e' || *place == 'E')) {
     std::from_chars(place + (place[1] == '+' ? 2 : 1), end, exponent);

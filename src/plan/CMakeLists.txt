@@ -3,7 +3,7 @@ trainfare_module(plan
           plan_export.cpp planner.cpp predictor.cpp roofline.cpp speed_model.cpp
           prices/catalogue.cpp prices/custom_offers.cpp prices/price_list.cpp prices/regions.cpp
   USES devices record
-  LIBRARIES Eigen3::Eigen re2::re2
+  LIBRARIES Eigen3::Eigen
   TESTS plan_test.cpp)
 trainfare_embed(plan price_table tables/prices.json)
 trainfare_embed(plan speed_table tables/speeds.json)

@@ -23,6 +23,7 @@ void fields(const Option& option, auto field) {
     return itinerary.spot ? std::optional(*itinerary.spot.*figure) : std::nullopt;
   };
   std::vector<std::string> caveats;
+  caveats.reserve(option.caveats.size());
   for (const Caveat caveat : option.caveats) caveats.emplace_back(text_of(caveat).id);
   field("row", option.row);
   field("provider", offer.provider);

@@ -39,9 +39,10 @@ std::string range_text(const Range& seconds) {
 Predictor::Predictor(const std::vector<RunRecord>& runs, const record::EqualWork& work,
                      const SpeedModel& model)
     : runs_(&runs), work_(&work), model_(&model) {
+  const RunRecord& first = runs.front();
   for (const RunRecord& run : runs) {
-    if (run.job && runs[0].job && run.job->workload != runs[0].job->workload) {
-      throw BadInput("{} is {} and {} is {}; a plan is for one job", runs[0].name, runs[0].job->workload,
+    if (run.job && first.job && run.job->workload != first.job->workload) {
+      throw BadInput("{} is {} and {} is {}; a plan is for one job", first.name, first.job->workload,
                      run.name, run.job->workload);
     }
   }

@@ -3,7 +3,9 @@
 #include <fmt/chrono.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
+#include <sstream>
 
 #include "base/byte_source.h"
 #include "base/error.h"
@@ -40,6 +42,11 @@ void fields(json::Is<CurvePoint> auto& point, auto field) {
   field("epoch", point.epoch);
 }
 
+void fields(json::Is<EarlierPrice> auto& price, auto field) {
+  field("until_seconds", price.until_seconds);
+  field("price_per_hour", price.price_per_hour);
+}
+
 void fields(json::Is<Operation> auto& operation, auto field) {
   field("layer", operation.layer);
   field("kind", operation.kind);
@@ -54,6 +61,7 @@ void fields(json::Is<RunRecord> auto& run, auto field) {
   field("engine", run.engine);
   field("status", run.status);
   field("started_at", run.started_at);
+  field("updated_at", run.updated_at);
   field("source", run.source);
   field("log_format", run.log_format);
   field("timed_by", run.timed_by);
@@ -75,7 +83,10 @@ void fields(json::Is<RunRecord> auto& run, auto field) {
   field("pause_seconds_per_step", run.pause_seconds_per_step);
   field("startup_seconds", run.startup_seconds);
   field("stretches", run.stretches);
+  field("interruptions", run.interruptions);
   field("seconds", run.seconds);
+  field("lost_steps", run.lost_steps);
+  field("lost_seconds", run.lost_seconds);
   field("evaluation_seconds", run.evaluation_seconds);
   field("checkpoint_seconds", run.checkpoint_seconds);
   field("first_loss", run.first_loss);
@@ -89,6 +100,7 @@ void fields(json::Is<RunRecord> auto& run, auto field) {
   field("busy_cores", run.busy_cores);
   field("device_busy_share", run.device_busy_share);
   field("price_per_hour", run.price_per_hour);
+  field("earlier_prices", run.earlier_prices);
   field("cost", run.cost);
   field("target_accuracy", run.target_accuracy);
   field("target_metric", run.target_metric);
@@ -174,20 +186,33 @@ void RunRecord::derive_costs() {
     return target_accuracy && target_metric_at(point) >= *target_accuracy - 1e-12;
   });
   const bool is_reached = reached != curve.end();
-  cost = cost_of(seconds);
+  cost = spent_by(seconds);
   steps_to_target = is_reached ? std::optional(reached->step) : std::nullopt;
   epochs_to_target = is_reached ? reached->epoch : std::nullopt;
   seconds_to_target = is_reached ? std::optional(reached->seconds) : std::nullopt;
-  cost_to_target = is_reached ? cost_of(reached->seconds) : std::nullopt;
+  cost_to_target = is_reached ? spent_by(reached->seconds) : std::nullopt;
 }
 
 std::string time_now() { return fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))); }
+
+std::optional<double> seconds_since(const std::string& time) {
+  std::chrono::sys_seconds then;
+  std::istringstream text(time);
+  if (!std::chrono::from_stream(text, "%FT%TZ", then)) return std::nullopt;
+  return std::max(0.0, std::chrono::duration<double>(std::chrono::system_clock::now() - then).count());
+}
 
 std::string name_of_folder(const std::filesystem::path& folder) {
   return (std::filesystem::absolute(folder) / "").lexically_normal().parent_path().filename().string();
 }
 
 std::string to_json(const RunRecord& record) { return json::to_text(record) + "\n"; }
+
+std::string to_brief_json(RunRecord record) {
+  record.curve.clear();
+  record.operations.clear();
+  return to_json(record);
+}
 
 std::string to_json(const std::vector<RunRecord>& records) { return json::to_text(Runs{records}) + "\n"; }
 

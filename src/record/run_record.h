@@ -57,6 +57,12 @@ struct CurvePoint {
   std::optional<double> epoch;
 };
 
+// The price that held until a stretch had another.
+struct EarlierPrice {
+  double until_seconds = 0;
+  double price_per_hour = 0;
+};
+
 struct Operation {
   std::string layer;
   std::string kind;
@@ -67,10 +73,11 @@ struct Operation {
 struct RunRecord {
   int format = 0;
   std::string name;
-  std::string command;  // That made the record: "train", "bench" or "measure".
+  std::string command;  // That made the record: "train", "bench", "measure" or "run".
   std::string engine;   // "trainfare 0.1.0"
   std::string status;
   std::string started_at;
+  std::optional<std::string> updated_at;
   std::optional<std::string> source;  // What `measure` read or ran.
   std::optional<std::string> log_format;
   std::optional<std::string> timed_by;
@@ -97,7 +104,10 @@ struct RunRecord {
 
   // Totals over all stretches.
   std::int64_t stretches = 0;
+  std::int64_t interruptions = 0;
   double seconds = 0;
+  std::int64_t lost_steps = 0;  // Taken after a checkpoint, and so again after resuming.
+  double lost_seconds = 0;
   std::optional<double> evaluation_seconds;
   std::optional<double> checkpoint_seconds;
 
@@ -114,6 +124,7 @@ struct RunRecord {
   std::optional<double> device_busy_share;
 
   std::optional<double> price_per_hour;
+  std::vector<EarlierPrice> earlier_prices;
   std::optional<double> cost;
   std::optional<double> target_accuracy;
   std::optional<std::string> target_metric;
@@ -133,16 +144,30 @@ struct RunRecord {
   // Works out cost and time to target from the totals, the curve and the price. As in DAWNBench, the target
   // is met at the first evaluation that reaches it, without interpolating.
   void derive_costs();
+  // For a record from a checkpoint, or a new one, at the start of a stretch. `latest` is the last that was heard of
+  // the run, which may be from after that checkpoint.
+  void begin_stretch(const RunRecord& latest, std::optional<double> new_price_per_hour);
+  // Takes what a log shows of the stretch that began when the record was `at_start`.
+  void take_stretch(const RunRecord& at_start, const RunRecord& seen);
+  // At the latest price.
   [[nodiscard]] std::optional<double> cost_of(double spent_seconds) const;
+  // Of the run's first seconds, at the prices that they had.
+  [[nodiscard]] std::optional<double> spent_by(double spent_seconds) const;
   [[nodiscard]] std::optional<double> target_metric_at(const CurvePoint& point) const;
 };
 
 // For `started_at`.
 std::string time_now();
+// Nothing unless `time` is such a time.
+std::optional<double> seconds_since(const std::string& time);
 // "a" for runs/a/, and the working folder's name for ".".
 std::string name_of_folder(const std::filesystem::path& folder);
 
 std::string to_json(const RunRecord& record);
+// Without the curve and the operations, to be sent often.
+std::string to_brief_json(RunRecord record);
+// Of two accounts of one run, the one that was given later.
+const std::optional<RunRecord>& later_of(const std::optional<RunRecord>& one, const std::optional<RunRecord>& other);
 // {"runs": [...]}
 std::string to_json(const std::vector<RunRecord>& records);
 // Throws BadInput, naming `origin`, unless the text is a plausible record of a known format.

@@ -54,6 +54,7 @@ void add_timing(Table& table, const RunRecord& run) {
                                          format_seconds(run.startup_seconds.value_or(0)),
                                          format_seconds(run.evaluation_seconds.value_or(0)),
                                          format_seconds(run.checkpoint_seconds.value_or(0)))});
+  if (run.interruptions > 0) table.add_row({"interrupted", interruptions_text(run)});
 }
 
 }  // namespace

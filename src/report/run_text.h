@@ -20,6 +20,14 @@ std::string machine_text(const record::RunRecord& run);
 std::string progress_text(const record::RunRecord& run, double steps_per_second, double seconds_left);
 
 std::string run_summary(const record::RunRecord& run);
+// "3 times, losing 41.0 s and 2,200 steps"
+std::string interruptions_text(const record::RunRecord& run);
+struct Stored {
+  std::int64_t checkpoints = 0;
+  std::int64_t newest_bytes = 0;
+};
+// Progress and spending.
+std::string job_status_text(const record::RunRecord& run, const std::optional<Stored>& stored = std::nullopt);
 // Of a record that `measure` made.
 std::string measurement_text(const record::RunRecord& run);
 std::string bench_table(const std::vector<record::RunRecord>& runs);

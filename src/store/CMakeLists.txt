@@ -1,4 +1,6 @@
 trainfare_module(store
-  SOURCES checkpoint_store.cpp
+  SOURCES checkpoint_store.cpp folder_remote.cpp keeper.cpp manifest.cpp mirror.cpp rclone_remote.cpp remote.cpp
   USES base
   TESTS store_test.cpp)
+find_program(RCLONE rclone)
+set_source_files_properties(rclone_remote.cpp PROPERTIES COMPILE_DEFINITIONS TRAINFARE_BUILT_WITH_RCLONE="${RCLONE}")

@@ -2,74 +2,19 @@
 
 #include <algorithm>
 #include <cstring>
-#include <set>
+#include <fstream>
 
 #include "base/checksum.h"
-#include "base/error.h"
 #include "base/files.h"
-#include "base/json.h"
 
 namespace trainfare::store {
+namespace {
 
 namespace fs = std::filesystem;
 
-void fields(json::Is<Blob> auto& blob, auto field) {
-  field("name", blob.name);
-  field("bytes", blob.bytes);
-  field("chunks", blob.chunks);
-}
-
-namespace {
-
-constexpr int kFormat = 1;
-constexpr std::size_t kChunkBytes = std::size_t{4} << 20U;
-constexpr std::size_t kMostManifestBytes = std::size_t{64} << 20U;
-
-struct Manifest {
-  int format = 0;
-  std::string checksum;
-  Checkpoint checkpoint;
-};
-
-void fields(json::Is<Manifest> auto& manifest, auto field) {
-  field("format", manifest.format);
-  field("checksum", manifest.checksum);
-  field("step", manifest.checkpoint.step);
-  field("blobs", manifest.checkpoint.blobs);
-}
-
-// Damage can be passed over; this must stop the run, or a newer version's work would be overwritten.
-class NewerFormat : public BadInput {
- public:
-  using BadInput::BadInput;
-};
-
-// Of the contents rather than the JSON text, so that a change of line endings does no harm.
-std::string checksum_of(const Checkpoint& checkpoint) {
-  std::string text = std::to_string(checkpoint.step);
-  for (const Blob& blob : checkpoint.blobs) {
-    text += fmt::format("\n{} {}", blob.name, blob.bytes);
-    for (const std::string& chunk : blob.chunks) text += " " + chunk;
-  }
-  return checksum(bytes_of(text));
-}
-
-bool is_chunk_name(std::string_view name) {
-  return name.size() == 32 && name.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
-
 std::string manifest_name(std::int64_t step) { return fmt::format("step-{:012}.json", step); }
 
-Checkpoint read_manifest(const fs::path& path) {
-  const std::string text = read_file(path, kMostManifestBytes);
-  if (const int format = json::format_of(text); format > kFormat) {
-    throw NewerFormat("{} has format {}, from a newer trainfare; this one reads up to {}", path.string(),
-                      format, kFormat);
-  }
-  auto manifest = json::from_text<Manifest>(text);
-  if (manifest.checksum != checksum_of(manifest.checkpoint)) throw BadInput("it fails its checksum");
-  return std::move(manifest.checkpoint);
-}
+Checkpoint read_manifest_at(const fs::path& path) { return read_manifest(read_file(path, kMostManifestBytes), path.string()); }
 
 std::vector<fs::path> files_in(const fs::path& folder) {
   if (!fs::exists(folder)) return {};
@@ -78,57 +23,87 @@ std::vector<fs::path> files_in(const fs::path& folder) {
 
 }  // namespace
 
-const Blob& Checkpoint::blob(std::string_view name) const {
-  const auto found = std::ranges::find(blobs, name, &Blob::name);
-  if (found == blobs.end()) throw BadInput("the checkpoint of step {} has no {}", step, name);
-  return *found;
+void CheckpointStore::append(Blob& blob, std::span<const std::byte> chunk) const {
+  const std::string& sum = blob.chunks.emplace_back(checksum(chunk));
+  blob.bytes += std::ssize(chunk);
+  if (has_chunk(sum)) return;
+  fs::create_directories(folder_ / "chunks");
+  write_file_atomically(folder_ / "chunks" / sum, chunk);
 }
 
 Blob CheckpointStore::put(std::string name, std::span<const std::byte> bytes) const {
-  fs::create_directories(folder_ / "chunks");
-  Blob blob{.name = std::move(name), .bytes = std::ssize(bytes)};
+  Blob blob{.name = std::move(name)};
   for (std::size_t start = 0; start < bytes.size(); start += kChunkBytes) {
-    const auto chunk = bytes.subspan(start, std::min(kChunkBytes, bytes.size() - start));
-    const std::string& sum = blob.chunks.emplace_back(checksum(chunk));
-    try {
-      std::ignore = read_chunk(sum);  // The name is not enough: a damaged copy must not be shared.
-    } catch (const BadInput&) {
-      write_file_atomically(folder_ / "chunks" / sum, chunk);
-    }
+    append(blob, bytes.subspan(start, std::min(kChunkBytes, bytes.size() - start)));
   }
   return blob;
 }
 
-void CheckpointStore::commit(const Checkpoint& checkpoint) const {
+Blob CheckpointStore::put_file(std::string name, const fs::path& file) const {
+  Blob blob{.name = std::move(name)};
+  std::ifstream stream(file, std::ios::binary);
+  std::string chunk(std::min<std::size_t>(kChunkBytes, fs::file_size(file) + 1), '\0');
+  while (stream.read(chunk.data(), std::ssize(chunk)).gcount() > 0) {
+    append(blob, bytes_of(chunk).first(static_cast<std::size_t>(stream.gcount())));
+  }
+  if (!stream.eof()) throw Error("cannot read {}", file.string());
+  return blob;
+}
+
+void CheckpointStore::commit(const Checkpoint& checkpoint, const std::set<std::string>& chunks_in_use) const {
   fs::create_directories(folder_);
   const fs::path path = folder_ / manifest_name(checkpoint.step);
-  write_file_atomically(
-      path, bytes_of(json::to_text(Manifest{kFormat, checksum_of(checkpoint), checkpoint}) + "\n"));
+  write_file_atomically(path, bytes_of(manifest_text(checkpoint)));
 
   std::size_t kept = 0;
   for (const fs::path& other : manifests_newest_first()) {
     // A later step can only be a damaged one that the run fell back from.
-    if (other > path || ++kept > kCheckpointsKept) fs::remove(other);
+    if (other > path || ++kept > kept_count_) fs::remove(other);
   }
-  remove_unlisted_files();
+  remove_unlisted_files(chunks_in_use);
 }
 
 std::optional<Checkpoint> CheckpointStore::newest(std::vector<std::string>& warnings) const {
-  std::string problem;
   for (const fs::path& path : manifests_newest_first()) {
     try {
-      Checkpoint checkpoint = read_manifest(path);
+      Checkpoint checkpoint = read_manifest_at(path);
       verify(checkpoint);
       return checkpoint;
-    } catch (const NewerFormat&) {
+    } catch (const Refused&) {
       throw;
     } catch (const BadInput& error) {
-      problem = fmt::format("{} is damaged: {}", path.string(), error.what());
-      warnings.push_back(problem + "; going back to the checkpoint before it");
+      warnings.push_back(fmt::format("{} is damaged: {}; going back to the checkpoint before it", path.string(), error.what()));
     }
   }
-  if (!problem.empty()) throw BadInput("no checkpoint is whole ({}); --restart begins again", problem);
   return std::nullopt;
+}
+
+bool CheckpointStore::has_chunk(const std::string& name) const {
+  try {
+    return fs::exists(folder_ / "chunks" / name) && !read_chunk(name).empty();
+  } catch (const BadInput&) {
+    return false;
+  }
+}
+
+std::string CheckpointStore::text_of(const Blob& blob) const {
+  std::string text;
+  for (const std::string& name : blob.chunks) text += read_chunk(name);
+  return text;
+}
+
+void CheckpointStore::extract(const Blob& blob, const fs::path& to) const {
+  make_folder(to.parent_path());
+  if (blob.link_target) {
+    fs::remove(to);
+    return fs::create_symlink(*blob.link_target, to);
+  }
+  AtomicFile file(to);
+  for (const std::string& name : blob.chunks) file.write(bytes_of(read_chunk(name)));
+  file.commit();
+  if (const auto microseconds = blob.modified_microseconds) {
+    fs::last_write_time(to, std::chrono::file_clock::from_sys(std::chrono::sys_time<std::chrono::microseconds>(std::chrono::microseconds(*microseconds))));
+  }
 }
 
 void CheckpointStore::read(const Blob& blob, std::span<std::byte> into) const {
@@ -146,7 +121,7 @@ void CheckpointStore::read(const Blob& blob, std::span<std::byte> into) const {
 
 void CheckpointStore::clear() const {
   for (const fs::path& path : manifests_newest_first()) fs::remove(path);
-  remove_unlisted_files();
+  remove_unlisted_files({});
 }
 
 std::vector<fs::path> CheckpointStore::manifests_newest_first() const {
@@ -160,7 +135,6 @@ std::vector<fs::path> CheckpointStore::manifests_newest_first() const {
 }
 
 std::string CheckpointStore::read_chunk(const std::string& name) const {
-  if (!is_chunk_name(name)) throw BadInput("'{}' is no name for a chunk", name);
   std::string chunk = read_file(folder_ / "chunks" / name, kChunkBytes);
   if (checksum(bytes_of(chunk)) != name) throw BadInput("chunk {} fails its checksum", name);
   return chunk;
@@ -174,18 +148,16 @@ void CheckpointStore::verify(const Checkpoint& checkpoint) const {
   }
 }
 
-void CheckpointStore::remove_unlisted_files() const {
-  std::set<std::string> listed;
+void CheckpointStore::remove_unlisted_files(std::set<std::string> listed) const {
   for (const fs::path& path : manifests_newest_first()) {
     try {
-      for (const Blob& blob : read_manifest(path).blobs)
-        listed.insert(blob.chunks.begin(), blob.chunks.end());
+      listed.merge(read_manifest_at(path).chunks());
     } catch (const BadInput&) {
       return;  // What it lists is unknown, so everything stays until it has aged out.
     }
   }
   for (const fs::path& path : files_in(folder_ / "chunks")) {
-    if (is_chunk_name(path.stem().string()) && !listed.contains(path.filename().string())) fs::remove(path);
+    if (is_chunk_name(path.filename().string().substr(0, 32)) && !listed.contains(path.filename().string())) fs::remove(path);
   }
   for (const fs::path& path : files_in(folder_)) {
     if (path.filename().string().starts_with("step-") && path.extension() == ".part") fs::remove(path);

@@ -1,50 +1,41 @@
 #pragma once
 
-// Checkpoints in a folder. A checkpoint is a manifest, step-N.json, that lists named blobs as runs of chunks.
-// A chunk is a file under chunks/, named by its checksum, so checkpoints share what has not changed. The
-// manifest is written last, and nothing is removed before its successor is on disk: a kill loses no
-// checkpoint.
+// Checkpoints in a local folder: manifests named step-N.json, and chunks/. The manifest is written last, and nothing
+// is removed before its successor is on disk, so a kill loses no checkpoint.
 
-#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "store/manifest.h"
+
 namespace trainfare::store {
-
-struct Blob {
-  std::string name;
-  std::int64_t bytes = 0;
-  std::vector<std::string> chunks;
-};
-
-struct Checkpoint {
-  std::int64_t step = 0;
-  std::vector<Blob> blobs;
-
-  // Throws BadInput if there is none.
-  [[nodiscard]] const Blob& blob(std::string_view name) const;
-};
 
 // One process at a time may write to a folder; the caller sees to that.
 class CheckpointStore {
  public:
-  static constexpr std::size_t kCheckpointsKept = 3;
+  explicit CheckpointStore(std::filesystem::path folder, std::size_t kept_count = 3) : folder_(std::move(folder)), kept_count_(kept_count) {}
 
-  explicit CheckpointStore(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
 
   // Stores the bytes, for a checkpoint to list.
   [[nodiscard]] Blob put(std::string name, std::span<const std::byte> bytes) const;
-  // Makes this the newest checkpoint, and then removes what is no longer kept.
-  void commit(const Checkpoint& checkpoint) const;
+  [[nodiscard]] Blob put_file(std::string name, const std::filesystem::path& file) const;
+  // Makes this the newest checkpoint, and then removes what is neither kept nor among `chunks_in_use`.
+  void commit(const Checkpoint& checkpoint, const std::set<std::string>& chunks_in_use = {}) const;
 
-  // The newest checkpoint that is whole, with a warning for each damaged one passed over. Nothing if the
-  // folder has none. Throws BadInput if all are damaged, or if one comes from a newer trainfare.
+  // The newest checkpoint that is whole, with a warning for each damaged one passed over. Throws Refused.
   std::optional<Checkpoint> newest(std::vector<std::string>& warnings) const;
+  // And whether it is undamaged.
+  [[nodiscard]] bool has_chunk(const std::string& name) const;
+
   // Throws BadInput unless `into` is of the blob's size.
   void read(const Blob& blob, std::span<std::byte> into) const;
+  [[nodiscard]] std::string text_of(const Blob& blob) const;
+  // As the file or the link that it was, with its folders.
+  void extract(const Blob& blob, const std::filesystem::path& to) const;
 
   // Removes every checkpoint.
   void clear() const;
@@ -52,10 +43,12 @@ class CheckpointStore {
  private:
   [[nodiscard]] std::vector<std::filesystem::path> manifests_newest_first() const;
   [[nodiscard]] std::string read_chunk(const std::string& name) const;
+  void append(Blob& blob, std::span<const std::byte> chunk) const;
   void verify(const Checkpoint& checkpoint) const;
-  void remove_unlisted_files() const;
+  void remove_unlisted_files(std::set<std::string> listed) const;
 
   std::filesystem::path folder_;
+  std::size_t kept_count_;
 };
 
 }  // namespace trainfare::store

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "base/files.h"
-#include "store/checkpoint_store.h"
+#include "store/keeper.h"
 #include "support/testing.h"
 
 namespace trainfare::store {
@@ -82,7 +82,7 @@ TEST_F(Store, NoChangedByteOfAManifestGoesUnnoticed) {
 
 TEST_F(Store, NeverStartsAfreshInSilence) {
   fs::remove(chunk(save(1).blobs[1]));
-  EXPECT_TRUE(fails_with<BadInput>("no checkpoint is whole", [&] { newest(); }));
+  EXPECT_TRUE(fails_with<BadInput>("no checkpoint is whole", [&] { Keeper(folder_.path(), 3, {}).newest({}, warnings_); }));
 }
 
 TEST_F(Store, RefusesANewerFormatRatherThanFallBack) {
@@ -91,9 +91,20 @@ TEST_F(Store, RefusesANewerFormatRatherThanFallBack) {
   EXPECT_TRUE(fails_with<BadInput>("newer trainfare", [&] { newest(); }));
 }
 
-TEST_F(Store, RefusesAChunkOutsideItsFolder) {
-  store_.commit({1, {{"weights", 1, {"../../secret"}}}});
-  EXPECT_TRUE(fails_with<BadInput>("no name for a chunk", [&] { newest(); }));
+TEST_F(Store, RefusesAManifestThatLeavesItsFolder) {
+  const std::vector<std::vector<Blob>> escapes{{{"weights", 1, {"../../secret"}}},
+                                               {{"../weights"}},
+                                               {{"/etc/weights"}},
+                                               {{"files/a/../../../weights"}},
+                                               {{.name = "files/last", .link_target = "/etc"}},
+                                               {{.name = "files/last", .link_target = "../run.json"}},
+                                               {{.name = "files/here", .link_target = "."}, {.name = "files/up", .link_target = "here/.."}},
+                                               {{.name = "files/here", .link_target = "."}, {.name = "files/here/up", .link_target = ".."}}};
+  for (const std::vector<Blob>& blobs : escapes) {
+    store_.commit({1, blobs});
+    EXPECT_TRUE(fails_with<Refused>("leaves the folder", [&] { newest(); })) << blobs.back().name;
+  }
+  EXPECT_TRUE(stays_inside("files/best/last", "../step-9/model.pt"));
 }
 
 }  // namespace

@@ -14,63 +14,75 @@ std::string difference(const record::RunRecord& run, const record::Job& job) {
                                            : "a record that `train` did not write";
 }
 
+void refuse_other_job(const record::RunRecord& run, const record::Job& job, const std::string& where) {
+  if (const std::string found = difference(run, job); !found.empty()) {
+    throw BadInput("{} holds a different job, with {}; choose another, or replace it with --restart", where, found);
+  }
+}
+
 }  // namespace
 
-RunFolder::RunFolder(const fs::path& path)
-    : path_(path), lock_(path, FolderLock::IfTaken::refuse), checkpoints_(path / "checkpoints") {}
+RunFolder::RunFolder(const fs::path& path, const std::optional<store::Address>& store)
+    : path_(path), lock_(path, FolderLock::IfTaken::refuse), keeper_(path / "checkpoints", 3, store) {}
 
-void RunFolder::refuse_other_job(const record::RunRecord& run, const record::Job& job) const {
-  if (const std::string found = difference(run, job); !found.empty()) {
-    throw BadInput("{} holds a different job, with {}; choose another --out, or replace it with --restart",
-                   path_.string(), found);
+RunFolder::Restored RunFolder::restore(const record::Job& job, Session& session, std::vector<std::string>& warnings) {
+  const store::CheckpointStore& local = keeper_.local();
+  std::optional<record::RunRecord> own;
+  try {
+    if (fs::exists(path_ / record::kFileName)) own = record::load(path_);
+  } catch (const BadInput&) {
+    if (!fs::exists(local.folder())) throw;  // Otherwise its checkpoints will tell whose it is.
   }
-}
+  if (own) refuse_other_job(*own, job, path_.string());
+  std::optional<record::RunRecord> stored;
+  if (const auto text = keeper_.stored_progress()) {
+    refuse_other_job(stored.emplace(record::from_json(*text, "the store")), job, keeper_.store_name().value_or(""));
+  }
 
-std::optional<record::RunRecord> RunFolder::restore(const record::Job& job, Session& session,
-                                                    std::vector<std::string>& warnings) const {
-  const auto checkpoint = checkpoints_.newest(warnings);
-  if (!checkpoint) {
-    if (fs::exists(path_ / record::kFileName)) refuse_other_job(record::load(path_), job);
-    if (fs::exists(path_ / kModelFileName)) {
-      throw BadInput(
-          "{} has a model but no checkpoint to resume; choose another --out, or replace it with --restart",
-          path_.string());
+  const auto record_of = [&](const store::Checkpoint& checkpoint) { return record::from_json(local.text_of(checkpoint.blob(record::kFileName)), "a checkpoint"); };
+  const auto check = [&](const store::Checkpoint& checkpoint, const std::string& where) { refuse_other_job(record_of(checkpoint), job, where); };
+  Restored restored{keeper_.newest({check}, warnings)};
+  if (restored.checkpoint) {
+    restored.saved = record_of(*restored.checkpoint);
+    for (const graph::VariableId id : session.variables().ids()) {
+      const store::Blob& blob = restored.checkpoint->blob(session.variables()[id].name);
+      session.executable().write(id, [&](std::span<float> values) { local.read(blob, std::as_writable_bytes(values)); });
     }
-    return std::nullopt;
+  } else if (fs::exists(path_ / kModelFileName)) {
+    throw BadInput("{} has a model but no checkpoint to resume; choose another --out, or replace it with --restart", path_.string());
   }
-
-  const store::Blob& record_blob = checkpoint->blob(record::kFileName);
-  std::string text(record_blob.bytes, '\0');
-  checkpoints_.read(record_blob, std::as_writable_bytes(std::span(text)));
-  record::RunRecord run = record::from_json(text, fmt::format("the checkpoint in {}", path_.string()));
-  refuse_other_job(run, job);
-  for (const graph::VariableId id : session.variables().ids()) {
-    const store::Blob& blob = checkpoint->blob(session.variables()[id].name);
-    session.executable().write(
-        id, [&](std::span<float> values) { checkpoints_.read(blob, std::as_writable_bytes(values)); });
-  }
-  return run;
+  restored.latest = record::later_of(restored.saved, record::later_of(own, stored));
+  return restored;
 }
 
-void RunFolder::save_checkpoint(const record::RunRecord& run, const Session& session) const {
+void RunFolder::save_checkpoint(const record::RunRecord& run, const Session& session) {
+  const store::CheckpointStore& local = keeper_.local();
   store::Checkpoint checkpoint{.step = run.steps};
-  checkpoint.blobs.push_back(checkpoints_.put(std::string(record::kFileName), bytes_of(to_json(run))));
+  checkpoint.blobs.push_back(local.put(std::string(record::kFileName), bytes_of(to_json(run))));
   for (const graph::VariableId id : session.variables().ids()) {
     session.executable().read(id, [&](std::span<const float> values) {
-      checkpoint.blobs.push_back(checkpoints_.put(session.variables()[id].name, std::as_bytes(values)));
+      checkpoint.blobs.push_back(local.put(session.variables()[id].name, std::as_bytes(values)));
     });
   }
-  checkpoints_.commit(checkpoint);
+  // The model is a header and chunks that are there already, so `fetch` gets it at no cost.
+  store::Blob model = local.put(std::string(kModelFileName), bytes_of(safetensors_header(session)));
+  for (const workloads::ModelTensor& tensor : session.workload().model()) {
+    const store::Blob& weights = checkpoint.blob(session.variables()[tensor.variable].name);
+    model.chunks.insert(model.chunks.end(), weights.chunks.begin(), weights.chunks.end());
+    model.bytes += weights.bytes;
+  }
+  checkpoint.blobs.push_back(std::move(model));
+  keeper_.commit(checkpoint, to_brief_json(run));
 }
 
 void RunFolder::save_model(const Session& session) const {
   write_safetensors(path_ / kModelFileName, session);
 }
 
-void RunFolder::clear() const {
+void RunFolder::clear() {
   fs::remove(path_ / kModelFileName);
   fs::remove(path_ / record::kFileName);
-  checkpoints_.clear();
+  keeper_.clear();
 }
 
 fs::path default_run_folder(const std::string& name, const record::Job& job) {

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <array>
 #include <bit>
 
 #include "base/files.h"
@@ -10,12 +11,11 @@ namespace trainfare::train {
 
 static_assert(std::endian::native == std::endian::little, "stored tensors are little-endian");
 
-void write_safetensors(const std::filesystem::path& path, const Session& session) {
-  const std::vector<workloads::ModelTensor> model = session.workload().model();
+std::string safetensors_header(const Session& session) {
   // The names are the workloads' own, so none needs escaping.
   std::string header = fmt::format(R"({{"__metadata__":{{"workload":"{}"}})", session.definition().name);
   std::int64_t offset = 0;
-  for (const auto& [name, variable] : model) {
+  for (const auto& [name, variable] : session.workload().model()) {
     const graph::TensorType type = session.variables()[variable].type();
     header += fmt::format(R"(,"{}":{{"dtype":"F32","shape":[{}],"data_offsets":[{},{}]}})", name,
                           fmt::join(type.shape, ","), offset, offset + type.bytes());
@@ -24,11 +24,14 @@ void write_safetensors(const std::filesystem::path& path, const Session& session
   header += '}';
   header.resize((header.size() + 7) / 8 * 8, ' ');  // Aligns the data, for readers that map the file.
 
+  const auto length = std::bit_cast<std::array<char, 8>>(std::uint64_t{header.size()});
+  return std::string(length.begin(), length.end()) + header;
+}
+
+void write_safetensors(const std::filesystem::path& path, const Session& session) {
   AtomicFile file(path);
-  const std::uint64_t header_bytes = header.size();
-  file.write(std::as_bytes(std::span(&header_bytes, 1)));
-  file.write(bytes_of(header));
-  for (const workloads::ModelTensor& tensor : model) {
+  file.write(bytes_of(safetensors_header(session)));
+  for (const workloads::ModelTensor& tensor : session.workload().model()) {
     session.executable().read(tensor.variable,
                               [&](std::span<const float> values) { file.write(std::as_bytes(values)); });
   }

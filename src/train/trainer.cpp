@@ -40,50 +40,62 @@ class Trainer {
         total_steps_(options.steps.value_or(session_.definition().steps)),
         evaluate_every_{.steps = options.evaluate_every_steps.value_or(default_evaluation_steps(
                             session_.workload().data_facts().test_examples, job_.batch, total_steps_))},
-        folder_(options.out ? *options.out : default_run_folder(job_.workload, job_)) {}
+        folder_(options.out ? *options.out : default_run_folder(job_.workload, job_), options.store) {}
 
   Outcome run() && {
     start();
-    while (run_.status == record::status::kRunning) {
-      if (run_.steps >= total_steps_ || run_.steps_to_target) {
-        finish(record::status::kFinished);
-      } else if (observer_->wants_to_stop()) {
-        finish(record::status::kInterrupted);
-      } else {
-        take_steps();
+    try {
+      while (run_.status == record::status::kRunning) {
+        if (run_.steps >= total_steps_ || run_.steps_to_target) {
+          finish(record::status::kFinished);
+        } else if (observer_->wants_to_stop()) {
+          stopped_at_ = monotonic_seconds();
+          finish(record::status::kInterrupted);
+        } else {
+          take_steps();
+        }
       }
+      save_record();
+    } catch (const std::exception&) {
+      folder_.keeper().flush(0, false);  // A full disk is no reason to drop an upload that is under way.
+      throw;
     }
-    save_record();
-    return {std::move(run_), folder_.path()};
+    folder_.keeper().report(to_brief_json(run_));
+    const double patience = stopped_at_ ? *stopped_at_ + options_->grace_seconds - monotonic_seconds() : store::kLastUploadSeconds;
+    std::optional<std::string> upload_failure = folder_.keeper().flush(patience, stopped_at_.has_value());
+    hear_from_store();
+    return {std::move(run_), folder_.path(), std::move(upload_failure)};
   }
 
  private:
   void start() {
     if (options_->restart) folder_.clear();
     std::vector<std::string> warnings = session_.warnings();
-    if (auto earlier = folder_.restore(job_, session_, warnings)) {
-      resume(std::move(*earlier), warnings);
+    const RunFolder::Restored restored = options_->restart ? RunFolder::Restored{} : folder_.restore(job_, session_, warnings);
+    if (restored.saved) {
+      resume(*restored.saved, warnings);
     } else {
       session_.initialize();
       run_.command = "train";
-      run_.name = folder_name();
+      run_.name = record::name_of_folder(folder_.path());
       run_.stretches = 1;
       run_.startup_seconds = monotonic_seconds() - began_at_;
     }
+    if (restored.latest && has_work_) run_.begin_stretch(*restored.latest, options_->setup.price_per_hour);
+    earlier_seconds_ = run_.seconds;
     if (options_->name) run_.name = *options_->name;
     run_.status = record::status::kRunning;
     run_.total_steps = std::max(total_steps_, run_.steps);
     run_.target_accuracy = options_->target_accuracy;
-    if (job_.data == data::kSynthetic)
-      warnings.emplace_back("the data are synthetic: the timing holds, but the accuracy means nothing");
-    last_saved_at_ = monotonic_seconds();
+    if (job_.data == data::kSynthetic) warnings.emplace_back("the data are synthetic: the timing holds, but the accuracy means nothing");
     save_record();  // Claims the folder for this job.
+    if (has_work_ || !folder_.keeper().is_stored(restored.checkpoint)) folder_.keeper().start(restored.checkpoint, to_brief_json(run_));
+    last_saved_at_ = last_reported_at_ = monotonic_seconds();
     observer_->started(run_, folder_.path());
     for (const std::string& warning : warnings) warn(warning);
   }
 
   void resume(RunRecord earlier, std::vector<std::string>& warnings) {
-    earlier_seconds_ = earlier.seconds;
     saved_step_ = earlier.steps;
     earlier.target_accuracy = options_->target_accuracy;
     earlier.derive_costs();
@@ -105,13 +117,6 @@ class Trainer {
     }
     run_ = std::move(earlier);
     session_.describe(run_);
-    ++run_.stretches;
-  }
-
-  // The folder's own name tells runs of one workload apart.
-  [[nodiscard]] std::string folder_name() const {
-    const std::filesystem::path path = std::filesystem::absolute(folder_.path()).lexically_normal();
-    return (path.has_filename() ? path : path.parent_path()).filename().string();
   }
 
   void take_steps() {
@@ -131,8 +136,21 @@ class Trainer {
     const bool is_last = run_.steps >= total_steps_ || run_.steps_to_target;
     if (!is_last && options_->checkpoint_every.is_due(run_.steps, monotonic_seconds() - last_saved_at_) &&
         save_checkpoint()) {
+      last_reported_at_ = monotonic_seconds();
       save_record();
     }
+    // So that work which a kill loses is still counted.
+    if (monotonic_seconds() > last_recorded_at_ + store::kRecordSeconds) save_record();
+    if (last_recorded_at_ > last_reported_at_ + store::kReportSeconds) {
+      last_reported_at_ = last_recorded_at_;
+      folder_.keeper().report(to_brief_json(run_));
+    }
+    hear_from_store();
+  }
+
+  void hear_from_store() {
+    for (const std::string& warning : folder_.keeper().take_warnings()) observer_->warned(warning);
+    folder_.keeper().check_not_taken_over();
   }
 
   void evaluate() {
@@ -190,12 +208,14 @@ class Trainer {
   void save_record() {
     update_totals();
     record::save(run_, folder_.path());
+    last_recorded_at_ = monotonic_seconds();
   }
 
   void update_totals() {
     session_.report_timing(run_);
     if (has_work_) {
       run_.seconds = seconds_so_far();
+      run_.updated_at = record::time_now();
       if (run_.seconds_per_step) run_.pause_seconds_per_step = pause_seconds_per_step(*run_.seconds_per_step);
     }
     run_.derive_costs();
@@ -230,6 +250,9 @@ class Trainer {
   bool has_work_ = true;
   double earlier_seconds_ = 0;
   double last_saved_at_ = 0;
+  double last_recorded_at_ = 0;
+  double last_reported_at_ = 0;
+  std::optional<double> stopped_at_;
   double last_save_seconds_ = 0;
   std::optional<std::int64_t> saved_step_;
 };

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "store/remote.h"
 #include "train/observer.h"
 #include "train/schedule.h"
 #include "train/session.h"
@@ -16,12 +17,15 @@ struct TrainOptions {
   std::optional<std::int64_t> evaluate_every_steps;
   std::optional<std::filesystem::path> out;
   std::optional<std::string> name;
+  std::optional<store::Address> store;
+  double grace_seconds = 25;  // From being told to stop until the machine may be gone.
   bool restart = false;
 };
 
 struct Outcome {
   record::RunRecord run;  // Its status says how it ended; if it failed, its last warning says why.
   std::filesystem::path folder;
+  std::optional<std::string> upload_failure;
 };
 
 // Starts or resumes a run, and takes it to its last step, its target, an interruption or a NaN.

@@ -80,6 +80,7 @@ class Chain {
     if (!request.at("has_gradient")) return;
     const Value g = input("g", graph_.type(values_.back()));
     std::vector<Value> sources;
+    sources.reserve(sources_.size());
     for (const auto& [name, value] : sources_) sources.push_back(value);
     const std::vector<Value> slopes = gradients(graph_, values_.back(), g, sources);
     auto slope = slopes.begin();

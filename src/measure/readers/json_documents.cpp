@@ -27,6 +27,16 @@ std::string without_tags(std::string_view html) {
   return text;
 }
 
+Observation step_and_metrics_in(const std::map<std::string, double>& entry) {
+    Observation seen;
+    for (const auto& [key, value] : entry) {
+      const std::optional<Meaning> meaning = key == "train_loss" ? std::nullopt : meaning_of(key);
+      if (meaning && (set_of({meaning->field}) & (kMetrics | set_of({Field::step}))) != 0)
+        seen.set(meaning->field, value);
+    }
+return seen;
+}
+
 }  // namespace
 
 void read_notebook(const ByteSource& source, const std::string& origin, ConsoleLog& log, Facts& facts) {
@@ -68,12 +78,7 @@ void read_trainer_state(const ByteSource& source, const std::string& origin, Evi
   double evaluation_seconds = 0;
   double first_step = 0;  // Of the latest process: its runtime covers no earlier steps.
   const auto end_entry = [&] {
-    Observation seen;
-    for (const auto& [key, value] : entry) {
-      const std::optional<Meaning> meaning = key == "train_loss" ? std::nullopt : meaning_of(key);
-      if (meaning && (set_of({meaning->field}) & (kMetrics | set_of({Field::step}))) != 0)
-        seen.set(meaning->field, value);
-    }
+    Observation seen = step_and_metrics_in(entry);
     evaluation_seconds += entry["eval_runtime"];
     if (const double runtime = entry["train_runtime"]; runtime > 0 && seen[Field::step] > first_step) {
       if (evaluation_seconds >= runtime) evaluation_seconds = 0;

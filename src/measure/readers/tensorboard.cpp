@@ -27,7 +27,7 @@ static_assert(std::endian::native == std::endian::little);
 template <class Number>
 Number number_at(std::string_view bytes) {
   Number number{};
-  if (bytes.size() >= sizeof(number)) std::memcpy(&number, bytes.data(), sizeof(number));
+  if (bytes.size() >= sizeof(number)) bytes.copy(reinterpret_cast<char*>(&number), sizeof(number));
   return number;
 }
 

@@ -1,0 +1,105 @@
+#include "base/helper_process.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <system_error>
+
+#include "base/error.h"
+
+extern char** environ;  // NOLINT(readability-redundant-declaration): macOS declares it nowhere.
+
+namespace trainfare {
+namespace {
+
+std::mutex helpers_mutex;
+std::set<pid_t> helpers;
+
+// Files rather than pipes: neither side then waits for the other.
+class ScratchFile {
+ public:
+  explicit ScratchFile(std::string_view contents = {}) : file_(std::tmpfile()) {
+    if (!file_ || (!contents.empty() && std::fwrite(contents.data(), contents.size(), 1, file_.get()) != 1) || std::fseek(file_.get(), 0, SEEK_SET) != 0) {
+      throw Error("cannot write a temporary file: {}", std::generic_category().message(errno));
+    }
+    ::fcntl(descriptor(), F_SETFD, FD_CLOEXEC);
+  }
+
+  [[nodiscard]] int descriptor() const { return ::fileno(file_.get()); }
+  [[nodiscard]] std::string contents() const {
+    std::string text(std::max<off_t>(0, ::lseek(descriptor(), 0, SEEK_END)), '\0');
+    text.resize(std::max<ssize_t>(0, ::pread(descriptor(), text.data(), text.size(), 0)));
+    return text;
+  }
+
+ private:
+  std::unique_ptr<std::FILE, decltype([](std::FILE* file) { std::ignore = std::fclose(file); })> file_;
+};
+
+pid_t spawn(const std::vector<std::string>& command, const std::vector<std::string>& settings, const std::array<ScratchFile, 3>& streams) {
+  posix_spawn_file_actions_t files{};
+  posix_spawn_file_actions_init(&files);
+  for (int stream = 0; stream < 3; ++stream) posix_spawn_file_actions_adddup2(&files, streams.at(stream).descriptor(), stream);
+  posix_spawnattr_t attributes{};
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+  const std::lock_guard lock(helpers_mutex);
+  pid_t id = 0;
+  const int error = posix_spawnp(&id, command.at(0).c_str(), &files, &attributes, pointers_to(command).data(), pointers_to(environment_with(settings)).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  if (error != 0) throw BadInput("cannot run {}: {}", command[0], error == ENOENT ? "it is not installed" : std::generic_category().message(error));
+  helpers.insert(id);
+  return id;
+}
+
+}  // namespace
+
+HelperResult run_helper(const std::vector<std::string>& command, const std::vector<std::string>& settings, std::string_view input, const std::stop_token& cancel) {
+  const std::array streams{ScratchFile(input), ScratchFile(), ScratchFile()};
+  const pid_t id = spawn(command, settings, streams);
+  siginfo_t ending{};
+  {
+    // It is not reaped while this lives, so the id cannot have passed to another process.
+    const std::stop_callback kill(cancel, [id] { ::kill(id, SIGKILL); });
+    while (::waitid(P_PID, id, &ending, WEXITED | WNOWAIT) != 0 && errno == EINTR) {
+    }
+  }
+  const std::lock_guard lock(helpers_mutex);
+  ::waitpid(id, nullptr, 0);
+  helpers.erase(id);
+  return {ending.si_code == CLD_EXITED ? ending.si_status : 128 + ending.si_status, streams[1].contents(), streams[2].contents()};
+}
+
+bool is_helper(pid_t id) {
+  const std::lock_guard lock(helpers_mutex);
+  return helpers.contains(id);
+}
+
+std::vector<std::string> environment_with(const std::vector<std::string>& settings) {
+  std::vector<std::string> environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
+  for (const std::string& setting : settings) {
+    if (std::getenv(setting.substr(0, setting.find('=')).c_str()) == nullptr) environment.push_back(setting);
+  }
+  return environment;
+}
+
+std::vector<char*> pointers_to(const std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (const std::string& text : texts) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace trainfare

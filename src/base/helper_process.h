@@ -1,0 +1,32 @@
+#pragma once
+
+// Programs that trainfare runs for its own ends, such as rclone.
+
+#include <sys/types.h>
+
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace trainfare {
+
+struct HelperResult {
+  int exit_status = 0;  // Or 128 plus the signal.
+  std::string output;
+  std::string errors;
+};
+
+// In a session of its own, so that the Ctrl-C which asks for a last upload does not end that upload. `cancel` kills it.
+// Throws BadInput if it cannot start.
+HelperResult run_helper(const std::vector<std::string>& command, const std::vector<std::string>& settings, std::string_view input, const std::stop_token& cancel);
+
+// Whether `run_helper` is waiting for this process, which is then no part of the user's job.
+bool is_helper(pid_t id);
+
+// This process's environment, and those of `settings` (NAME=VALUE) whose names it lacks.
+std::vector<std::string> environment_with(const std::vector<std::string>& settings);
+// As execve takes them.
+std::vector<char*> pointers_to(const std::vector<std::string>& texts);
+
+}  // namespace trainfare

@@ -1,0 +1,34 @@
+#pragma once
+
+// The options that `train`, `run`, `status` and `fetch` share.
+
+#include <thread>
+
+#include "cli/arguments.h"
+#include "launch/notice.h"
+#include "store/remote.h"
+
+namespace trainfare::cli {
+
+void declare_credentials(Arguments& arguments, store::Address& address);
+
+// Where checkpoints go, and how the machine warns of its end.
+class SurvivalOptions {
+ public:
+  void declare(Arguments& arguments);
+
+  [[nodiscard]] std::optional<store::Address> store() const;
+  [[nodiscard]] double grace_seconds() const;
+  // While the result lives, a notice asks to stop. Nothing is contacted without --notice.
+  [[nodiscard]] std::jthread watch_for_notice() const;
+
+  // Says that the last upload failed. The job must then be run again, however it ended.
+  static void tell_of_failed_upload(const std::string& cause, const std::filesystem::path& folder);
+
+ private:
+  store::Address address_;
+  launch::NoticeSource notice_;
+  std::optional<double> grace_seconds_;
+};
+
+}  // namespace trainfare::cli

@@ -1,0 +1,5 @@
+trainfare_module(launch
+  SOURCES attempt.cpp checkpoint_folder.cpp folder_watch.cpp job_log.cpp notice.cpp resume_check.cpp
+          run_state.cpp stored_job.cpp supervisor.cpp
+  USES measure store
+  TESTS launch_test.cpp)

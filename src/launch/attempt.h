@@ -1,0 +1,78 @@
+#pragma once
+
+// One start of a user's command, watched until it ends.
+
+#include <future>
+
+#include "base/process.h"
+#include "launch/folder_watch.h"
+#include "launch/job_log.h"
+#include "launch/resume_check.h"
+#include "launch/run_state.h"
+#include "measure/live_log.h"
+
+namespace trainfare::launch {
+
+// Until the time limit or the budget stops the job. Nothing if it has neither.
+std::optional<double> seconds_left(const RunOptions& options, const record::RunRecord& run);
+
+class Attempt {
+ public:
+  enum class Ending : std::uint8_t { finished, crashed, stopped, began_again, killed_for_rehearsal, rehearsed };
+  enum class Rehearsal : std::uint8_t { none, kill_after_saving, stop_after_resuming };
+
+  struct Result {
+    Ending ending = Ending::finished;
+    int exit_status = 0;
+    std::string reason;
+    bool has_left_whole_files = false;
+    bool has_unsaved_changes = false;
+    bool has_progressed = false;
+    double deadline = 0;  // After a stop: by when all must be uploaded, on the monotonic clock.
+  };
+
+  Attempt(const RunOptions& options, const Console& console, RunState& state, JobLog& log, Rehearsal rehearsal);
+
+  Result follow() &&;
+
+ private:
+  struct Copy {
+    Tree tree;
+    record::RunRecord then;
+    std::future<std::optional<std::vector<store::Blob>>> blobs;
+  };
+
+  [[nodiscard]] double seconds() const;
+  bool pump(double wait_seconds);
+  void look();
+  void update_record();
+  void judge_resuming(bool has_finished);
+  void begin_copy();
+  void end_copy();
+  void warn_once(const std::string& warning);
+  [[nodiscard]] std::optional<std::string> reason_to_stop() const;
+  void stop(const std::string& reason);
+  std::optional<Ending> check();
+
+  const RunOptions* options_;
+  const Console* console_;
+  RunState* state_;
+  JobLog* log_;
+  Rehearsal rehearsal_;
+  double started_at_;
+  record::RunRecord at_start_;
+  record::RunRecord at_last_change_;
+  std::optional<measure::LiveLog> live_log_;  // Gone if the output could not be read.
+  FolderWatch watch_;
+  std::optional<ResumeCheck> resume_check_;
+  ResumeCheck::Verdict verdict_ = ResumeCheck::Verdict::resumed;
+  Result result_;
+  double next_look_ = 0;
+  double next_copy_ = 0;
+  double next_record_ = 0;
+  double next_report_;
+  TerminalProcess process_;
+  std::optional<Copy> copy_;
+};
+
+}  // namespace trainfare::launch

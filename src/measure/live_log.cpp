@@ -1,0 +1,25 @@
+#include "measure/live_log.h"
+
+#include <algorithm>
+
+#include "measure/conclude.h"
+
+namespace trainfare::measure {
+
+LiveLog::LiveLog(const Options& options) : log_({"the command's output", options.pattern, whole_batch_of(options)}, evidence_) { evidence_.fix_start(0); }
+
+void LiveLog::feed(const std::string& output, double seconds) {
+  constexpr std::size_t kMostBarBytes = 1024;  // A terminal hands a write this small over whole.
+  // A bar's line ends only when the next begins, which would stamp it a step late.
+  const bool is_bar = output.starts_with('\r') && output.find('\n') == std::string::npos && output.size() < kMostBarBytes;
+  log_.feed(is_bar ? output + "\r" : output, seconds);
+}
+
+std::string name_of_command(const std::vector<std::string>& command) {
+  const auto script = std::ranges::find_if(command, [](const std::string& word) {
+    return (word.ends_with(".py") || word.ends_with(".sh")) && word.find(' ') == std::string::npos;
+  });
+  return std::filesystem::path(script != command.end() ? *script : command[0]).stem().string();
+}
+
+}  // namespace trainfare::measure

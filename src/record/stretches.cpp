@@ -1,0 +1,67 @@
+// Adding up the stretches of a run that was interrupted.
+
+#include <algorithm>
+
+#include "record/run_record.h"
+
+namespace trainfare::record {
+
+std::optional<double> RunRecord::spent_by(double spent_seconds) const {
+  double dollars = 0;
+  double counted_seconds = 0;
+  for (const EarlierPrice& earlier : earlier_prices) {
+    const double until = std::max(counted_seconds, std::min(earlier.until_seconds, spent_seconds));
+    dollars += earlier.price_per_hour * (until - counted_seconds) / 3600;
+    counted_seconds = until;
+  }
+  const std::optional<double> rest = cost_of(spent_seconds - counted_seconds);
+  return rest ? std::optional(dollars + *rest) : std::nullopt;
+}
+
+void RunRecord::begin_stretch(const RunRecord& latest, std::optional<double> new_price_per_hour) {
+  // A stretch that ended in good order spent its last moments on saving.
+  const bool has_lost_work = latest.status == status::kRunning || latest.steps > steps;
+  lost_seconds = has_lost_work ? lost_seconds + std::max(0.0, latest.seconds - seconds) : latest.lost_seconds;
+  lost_steps = latest.lost_steps + std::max<std::int64_t>(0, latest.steps - steps);
+  interruptions = latest.interruptions + (latest.status == status::kFinished ? 0 : 1);
+  stretches = latest.stretches + 1;
+  started_at = latest.started_at;
+  seconds = std::max(seconds, latest.seconds);
+  earlier_prices = latest.earlier_prices;
+  price_per_hour = new_price_per_hour ? new_price_per_hour : latest.price_per_hour;
+  if (latest.price_per_hour && latest.price_per_hour != price_per_hour) earlier_prices.push_back({seconds, *latest.price_per_hour});
+}
+
+void RunRecord::take_stretch(const RunRecord& at_start, const RunRecord& seen) {
+  steps = seen.steps;
+  step_unit = seen.step_unit;
+  log_format = seen.log_format;
+  timed_by = seen.timed_by;
+  for (const auto count : {&RunRecord::total_steps, &RunRecord::examples_per_step, &RunRecord::steps_per_epoch, &RunRecord::dataset_size}) {
+    if (seen.*count) this->*count = seen.*count;
+  }
+  for (const auto figure : {&RunRecord::seconds_per_step, &RunRecord::seconds_per_step_low, &RunRecord::seconds_per_step_high, &RunRecord::input_seconds_per_step,
+                            &RunRecord::pause_seconds_per_step, &RunRecord::loss, &RunRecord::accuracy}) {
+    if (seen.*figure) this->*figure = seen.*figure;
+  }
+  for (const auto first : {&RunRecord::first_loss, &RunRecord::startup_seconds}) this->*first = at_start.*first ? at_start.*first : seen.*first;
+  if (seen.device) std::tie(device, device_count) = std::tie(seen.device, seen.device_count);
+  if (seen.precision) precision = seen.precision;
+
+  curve = at_start.curve;
+  if (!seen.curve.empty()) std::erase_if(curve, [&](const CurvePoint& point) { return point.step >= seen.curve.front().step; });
+  constexpr std::size_t kMostEarlierPoints = 2048;
+  std::size_t place = 0;
+  if (curve.size() > kMostEarlierPoints) std::erase_if(curve, [&](const CurvePoint& point) { return !point.accuracy && place++ % 2 == 1; });
+  for (CurvePoint point : seen.curve) {
+    point.seconds += at_start.seconds;
+    curve.push_back(point);
+  }
+}
+
+const std::optional<RunRecord>& later_of(const std::optional<RunRecord>& one, const std::optional<RunRecord>& other) {
+  if (!one || !other) return one ? one : other;
+  return std::pair(other->stretches, other->seconds) > std::pair(one->stretches, one->seconds) ? other : one;
+}
+
+}  // namespace trainfare::record

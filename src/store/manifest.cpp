@@ -1,0 +1,109 @@
+#include "store/manifest.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/checksum.h"
+#include "base/files.h"
+#include "base/json.h"
+
+namespace trainfare::store {
+
+namespace fs = std::filesystem;
+
+void fields(json::Is<Blob> auto& blob, auto field) {
+  field("name", blob.name);
+  field("bytes", blob.bytes);
+  field("chunks", blob.chunks);
+  field("modified_microseconds", blob.modified_microseconds);
+  field("link_target", blob.link_target);
+}
+
+namespace {
+
+constexpr int kFormat = 1;
+
+struct Manifest {
+  int format = 0;
+  std::string checksum;
+  Checkpoint checkpoint;
+};
+
+void fields(json::Is<Manifest> auto& manifest, auto field) {
+  field("format", manifest.format);
+  field("checksum", manifest.checksum);
+  field("step", manifest.checkpoint.step);
+  field("blobs", manifest.checkpoint.blobs);
+}
+
+// Of the contents rather than the JSON text, so that a change of line endings does no harm.
+std::string checksum_of(const Checkpoint& checkpoint) {
+  std::string text = std::to_string(checkpoint.step);
+  for (const Blob& blob : checkpoint.blobs) {
+    text += fmt::format("\n{} {}", blob.name, blob.bytes);
+    for (const std::string& chunk : blob.chunks) text += " " + chunk;
+    if (blob.modified_microseconds) text += fmt::format(" @{}", *blob.modified_microseconds);
+    if (blob.link_target) text += " >" + *blob.link_target;
+  }
+  return checksum(bytes_of(text));
+}
+
+bool is_plain_path(const fs::path& path) {
+  return !path.empty() && path.is_relative() && path.native().find('\0') == std::string::npos && path.native().find("//") == std::string::npos &&
+         std::ranges::none_of(path, [](const fs::path& part) { return part.empty() || part == "." || part == ".."; });
+}
+
+void check_paths(const Checkpoint& checkpoint, const std::string& origin) {
+  std::set<fs::path> links;
+  for (const Blob& blob : checkpoint.blobs) {
+    if (blob.link_target) links.insert(blob.name);
+  }
+  for (const Blob& blob : checkpoint.blobs) {
+    bool is_safe = is_plain_path(blob.name) && (!blob.link_target || stays_inside(blob.name, *blob.link_target));
+    for (fs::path folder = fs::path(blob.name).parent_path(); is_safe && !folder.empty(); folder = folder.parent_path()) is_safe = !links.contains(folder);
+    if (!is_safe) throw Refused("{} is refused: its path '{}' leaves the folder", origin, blob.name);
+  }
+}
+
+}  // namespace
+
+const Blob* Checkpoint::find(std::string_view name) const {
+  const auto found = std::ranges::find(blobs, name, &Blob::name);
+  return found != blobs.end() ? &*found : nullptr;
+}
+
+const Blob& Checkpoint::blob(std::string_view name) const {
+  if (const Blob* found = find(name)) return *found;
+  throw BadInput("the checkpoint of step {} has no {}", step, name);
+}
+
+std::set<std::string> Checkpoint::chunks() const {
+  std::set<std::string> all;
+  for (const Blob& blob : blobs) all.insert(blob.chunks.begin(), blob.chunks.end());
+  return all;
+}
+
+std::string manifest_text(const Checkpoint& checkpoint) { return json::to_lines(Manifest{kFormat, checksum_of(checkpoint), checkpoint}); }
+
+Checkpoint read_manifest(std::string_view text, const std::string& origin) {
+  const int format = json::format_of(text);
+  if (format > kFormat) throw Refused("{} has format {}, from a newer trainfare; this one reads up to {}", origin, format, kFormat);
+  auto manifest = json::from_text<Manifest>(text);
+  if (manifest.checksum != checksum_of(manifest.checkpoint)) throw BadInput("it fails its checksum");
+  for (const std::string& chunk : manifest.checkpoint.chunks()) {
+    if (!is_chunk_name(chunk)) throw Refused("{} is refused: its chunk '{}' leaves the folder", origin, chunk);
+  }
+  check_paths(manifest.checkpoint, origin);
+  return std::move(manifest.checkpoint);
+}
+
+bool is_chunk_name(std::string_view name) { return name.size() == 32 && name.find_first_not_of("0123456789abcdef") == std::string_view::npos; }
+
+bool stays_inside(const std::string& name, const std::string& link_target) {
+  // In normal form, ".." comes only first, so it never follows another link.
+  const fs::path target(link_target);
+  const auto ups = std::ranges::count(target, "..");
+  return target.is_relative() && !target.empty() && target == target.lexically_normal() && ups < std::ranges::distance(fs::path(name).parent_path());
+}
+
+}  // namespace trainfare::store

@@ -1,0 +1,54 @@
+#pragma once
+
+// A checkpoint lists named blobs as runs of chunks. A chunk is a file named by its checksum, so checkpoints share
+// what has not changed.
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+
+namespace trainfare::store {
+
+inline constexpr std::size_t kChunkBytes = std::size_t{4} << 20U;
+inline constexpr std::size_t kMostManifestBytes = std::size_t{64} << 20U;
+
+struct Blob {
+  std::string name;  // A relative path.
+  std::int64_t bytes = 0;
+  std::vector<std::string> chunks;
+  // Of a user's file. Scripts find their latest checkpoint by its time, or by a link.
+  std::optional<std::int64_t> modified_microseconds;
+  std::optional<std::string> link_target;
+
+  bool operator==(const Blob&) const = default;
+};
+
+struct Checkpoint {
+  std::int64_t step = 0;  // For a user's command, the count of checkpoints so far.
+  std::vector<Blob> blobs;
+
+  [[nodiscard]] const Blob* find(std::string_view name) const;
+  // Throws BadInput if there is none.
+  [[nodiscard]] const Blob& blob(std::string_view name) const;
+  [[nodiscard]] std::set<std::string> chunks() const;
+};
+
+// Damage can be passed over. This must stop the run: the manifest is as its writer meant it, and cannot be followed.
+class Refused : public BadInput {
+ public:
+  using BadInput::BadInput;
+};
+
+std::string manifest_text(const Checkpoint& checkpoint);
+// Throws BadInput if it is damaged, and Refused, naming `origin`, if it has a later format or leaves its folder.
+Checkpoint read_manifest(std::string_view text, const std::string& origin);
+
+bool is_chunk_name(std::string_view name);
+// Whether a link at `name` stays within the first folder of that name.
+bool stays_inside(const std::string& name, const std::string& link_target);
+
+}  // namespace trainfare::store

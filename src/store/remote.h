@@ -1,0 +1,50 @@
+#pragma once
+
+// A place outside the run's own folder: another folder, or whatever rclone reaches.
+
+#include <array>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+namespace trainfare::store {
+
+struct Address {
+  std::string url;
+  // Lets rclone ask the cloud's metadata service for this machine's own credentials.
+  bool uses_machine_credentials = false;
+
+  [[nodiscard]] bool is_folder() const;
+  // Without any credentials, for messages.
+  [[nodiscard]] std::string shown() const;
+};
+
+// Paths are relative, as "chunks/0a1b". Every failure is an Error that says nothing of whether a file exists.
+class Remote {
+ public:
+  using Paths = std::vector<std::string>;
+  using Sizes = std::map<std::string, std::int64_t>;
+
+  virtual ~Remote() = default;
+
+  // The files that lie directly in `kFolders`. None if the store does not exist yet.
+  virtual Sizes list() = 0;
+  // From the same paths under `from`. A file appears whole or not at all.
+  virtual void upload(const std::filesystem::path& from, const Paths& paths) = 0;
+  // To the same paths under `to`. Those that do not exist are passed over.
+  virtual void download(const Paths& paths, const std::filesystem::path& to) = 0;
+  virtual void remove(const Paths& paths) = 0;
+
+  static constexpr std::array kFolders{"chunks", "manifests", "progress"};
+};
+
+// `cancel` makes a call that is under way fail soon.
+std::unique_ptr<Remote> open_remote(const Address& address, const std::stop_token& cancel);
+
+std::unique_ptr<Remote> open_folder(const std::filesystem::path& root, const std::stop_token& cancel);
+std::unique_ptr<Remote> open_rclone(const Address& address, const std::stop_token& cancel);
+
+}  // namespace trainfare::store
