@@ -8,6 +8,7 @@ dependencies:
   - numpy=2.5
   - safetensors=0.8
   - pytest=9.1
+  - pytest-xdist=3.8
   - tensorboardx=2.6 # writes the event files that tests read
   - clang-tools=22.1
   - clang-22=22.1 # has the built-in headers that clang-tidy needs

@@ -1,10 +1,20 @@
 import pytest
 
-pytest.register_assert_rewrite("driver", "program")
+pytest.register_assert_rewrite("driver", "program", "stores")
 
 from program import Program  # noqa: E402
+from stores import FolderStore, S3Store  # noqa: E402
 
 
 @pytest.fixture
 def trainfare(tmp_path):
-    return Program(tmp_path)
+    program = Program(tmp_path)
+    yield program
+    program.end_processes()
+
+
+@pytest.fixture(params=[FolderStore, S3Store], ids=["folder", "s3"])
+def store(request, trainfare):
+    store = request.param(trainfare)
+    yield store
+    store.close()

@@ -78,7 +78,8 @@ void download(const std::string& url, const ByteSink& sink, std::int64_t limit_b
 
 Reply ask(const LocalRequest& request, const std::stop_token& cancel) {
   const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> owner(curl_easy_init(), curl_easy_cleanup);
-  const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(curl_slist_append(nullptr, request.header.c_str()), curl_slist_free_all);
+  const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(
+      curl_slist_append(nullptr, request.header.c_str()), curl_slist_free_all);
   CURL* handle = owner.get();
   Reply reply;
   curl_easy_setopt(handle, CURLOPT_URL, request.url.c_str());
@@ -90,16 +91,19 @@ Reply ask(const LocalRequest& request, const std::stop_token& cancel) {
   curl_easy_setopt(handle, CURLOPT_TIMEOUT, request.timeout_seconds);
   curl_easy_setopt(handle, CURLOPT_MAXFILESIZE, 1L << 20U);
   curl_easy_setopt(handle, CURLOPT_WRITEDATA, &reply.body);
-  curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, +[](char* data, std::size_t /*one*/, std::size_t count, void* body) {
-    static_cast<std::string*>(body)->append(data, count);
-    return count;
-  });
+  curl_easy_setopt(
+      handle, CURLOPT_WRITEFUNCTION, +[](char* data, std::size_t /*one*/, std::size_t count, void* body) {
+        static_cast<std::string*>(body)->append(data, count);
+        return count;
+      });
   curl_easy_setopt(handle, CURLOPT_NOPROGRESS, 0L);
   curl_easy_setopt(handle, CURLOPT_XFERINFODATA, &cancel);
-  curl_easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, +[](void* token, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
-    return static_cast<const std::stop_token*>(token)->stop_requested() ? 1 : 0;
-  });
-  if (const CURLcode result = curl_easy_perform(handle); result != CURLE_OK) return {0, curl_easy_strerror(result)};
+  curl_easy_setopt(
+      handle, CURLOPT_XFERINFOFUNCTION, +[](void* token, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+        return static_cast<const std::stop_token*>(token)->stop_requested() ? 1 : 0;
+      });
+  if (const CURLcode result = curl_easy_perform(handle); result != CURLE_OK)
+    return {0, curl_easy_strerror(result)};
   curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &reply.status);
   return reply;
 }

@@ -103,7 +103,8 @@ void write_file_atomically(const fs::path& path, std::span<const std::byte> byte
 
 TemporaryFolder::TemporaryFolder(const fs::path& parent) {
   std::string name = parent / ".trainfare-XXXXXX";
-  if (::mkdtemp(name.data()) == nullptr) throw Error("cannot create a folder in {}: {}", parent.string(), last_cause());
+  if (::mkdtemp(name.data()) == nullptr)
+    throw Error("cannot create a folder in {}: {}", parent.string(), last_cause());
   path_ = name;
 }
 

@@ -28,7 +28,8 @@ std::set<pid_t> helpers;
 class ScratchFile {
  public:
   explicit ScratchFile(std::string_view contents = {}) : file_(std::tmpfile()) {
-    if (!file_ || (!contents.empty() && std::fwrite(contents.data(), contents.size(), 1, file_.get()) != 1) || std::fseek(file_.get(), 0, SEEK_SET) != 0) {
+    if (!file_ || (!contents.empty() && std::fwrite(contents.data(), contents.size(), 1, file_.get()) != 1) ||
+        std::fseek(file_.get(), 0, SEEK_SET) != 0) {
       throw Error("cannot write a temporary file: {}", std::generic_category().message(errno));
     }
     ::fcntl(descriptor(), F_SETFD, FD_CLOEXEC);
@@ -45,26 +46,32 @@ class ScratchFile {
   std::unique_ptr<std::FILE, decltype([](std::FILE* file) { std::ignore = std::fclose(file); })> file_;
 };
 
-pid_t spawn(const std::vector<std::string>& command, const std::vector<std::string>& settings, const std::array<ScratchFile, 3>& streams) {
+pid_t spawn(const std::vector<std::string>& command, const std::vector<std::string>& settings,
+            const std::array<ScratchFile, 3>& streams) {
   posix_spawn_file_actions_t files{};
   posix_spawn_file_actions_init(&files);
-  for (int stream = 0; stream < 3; ++stream) posix_spawn_file_actions_adddup2(&files, streams.at(stream).descriptor(), stream);
+  for (int stream = 0; stream < 3; ++stream)
+    posix_spawn_file_actions_adddup2(&files, streams.at(stream).descriptor(), stream);
   posix_spawnattr_t attributes{};
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
   const std::lock_guard lock(helpers_mutex);
   pid_t id = 0;
-  const int error = posix_spawnp(&id, command.at(0).c_str(), &files, &attributes, pointers_to(command).data(), pointers_to(environment_with(settings)).data());
+  const int error = posix_spawnp(&id, command.at(0).c_str(), &files, &attributes, pointers_to(command).data(),
+                                 pointers_to(environment_with(settings)).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
-  if (error != 0) throw BadInput("cannot run {}: {}", command[0], error == ENOENT ? "it is not installed" : std::generic_category().message(error));
+  if (error != 0)
+    throw BadInput("cannot run {}: {}", command[0],
+                   error == ENOENT ? "it is not installed" : std::generic_category().message(error));
   helpers.insert(id);
   return id;
 }
 
 }  // namespace
 
-HelperResult run_helper(const std::vector<std::string>& command, const std::vector<std::string>& settings, std::string_view input, const std::stop_token& cancel) {
+HelperResult run_helper(const std::vector<std::string>& command, const std::vector<std::string>& settings,
+                        std::string_view input, const std::stop_token& cancel) {
   const std::array streams{ScratchFile(input), ScratchFile(), ScratchFile()};
   const pid_t id = spawn(command, settings, streams);
   siginfo_t ending{};
@@ -77,7 +84,8 @@ HelperResult run_helper(const std::vector<std::string>& command, const std::vect
   const std::lock_guard lock(helpers_mutex);
   ::waitpid(id, nullptr, 0);
   helpers.erase(id);
-  return {ending.si_code == CLD_EXITED ? ending.si_status : 128 + ending.si_status, streams[1].contents(), streams[2].contents()};
+  return {ending.si_code == CLD_EXITED ? ending.si_status : 128 + ending.si_status, streams[1].contents(),
+          streams[2].contents()};
 }
 
 bool is_helper(pid_t id) {

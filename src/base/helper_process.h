@@ -17,9 +17,10 @@ struct HelperResult {
   std::string errors;
 };
 
-// In a session of its own, so that the Ctrl-C which asks for a last upload does not end that upload. `cancel` kills it.
-// Throws BadInput if it cannot start.
-HelperResult run_helper(const std::vector<std::string>& command, const std::vector<std::string>& settings, std::string_view input, const std::stop_token& cancel);
+// In a session of its own, so that the Ctrl-C which asks for a last upload does not end that upload. `cancel`
+// kills it. Throws BadInput if it cannot start.
+HelperResult run_helper(const std::vector<std::string>& command, const std::vector<std::string>& settings,
+                        std::string_view input, const std::stop_token& cancel);
 
 // Whether `run_helper` is waiting for this process, which is then no part of the user's job.
 bool is_helper(pid_t id);

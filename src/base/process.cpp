@@ -87,11 +87,14 @@ std::uint64_t number_after(const std::filesystem::path& path, std::string_view l
 }
 
 std::int64_t own_share_of_memory_bytes(const Status& status) {
-  const auto kibibytes = static_cast<std::int64_t>(number_after(fmt::format("/proc/{}/smaps_rollup", status.id), "Pss:", 10));
+  const auto kibibytes =
+      static_cast<std::int64_t>(number_after(fmt::format("/proc/{}/smaps_rollup", status.id), "Pss:", 10));
   return kibibytes > 0 ? kibibytes * 1024 : status.resident_pages * ::sysconf(_SC_PAGESIZE);
 }
 
-bool catches(pid_t id, int signal) { return ((number_after(fmt::format("/proc/{}/status", id), "SigCgt:", 16) >> (signal - 1)) & 1U) != 0; }
+bool catches(pid_t id, int signal) {
+  return ((number_after(fmt::format("/proc/{}/status", id), "SigCgt:", 16) >> (signal - 1)) & 1U) != 0;
+}
 
 // Newlines pass unchanged, and the size is that of the user's own terminal.
 void set_up_terminal(int terminal) {
@@ -143,11 +146,13 @@ std::vector<std::filesystem::path> files_that_descendants_write() {
   std::vector<std::filesystem::path> files;
   for (const Status& status : descendants()) {
     std::error_code error;
-    for (std::filesystem::directory_iterator entry(fmt::format("/proc/{}/fd", status.id), error), end; entry != end; entry.increment(error)) {
+    for (std::filesystem::directory_iterator entry(fmt::format("/proc/{}/fd", status.id), error), end;
+         entry != end; entry.increment(error)) {
       std::error_code is_closed;
       std::filesystem::path file = std::filesystem::read_symlink(entry->path(), is_closed);
       if (!file.is_absolute() || file.native().starts_with("/dev/nvidia")) continue;
-      const std::uint64_t flags = number_after(fmt::format("/proc/{}/fdinfo/{}", status.id, entry->path().filename().string()), "flags:", 8);
+      const std::uint64_t flags = number_after(
+          fmt::format("/proc/{}/fdinfo/{}", status.id, entry->path().filename().string()), "flags:", 8);
       if ((flags & O_ACCMODE) != O_RDONLY) files.push_back(std::move(file));
     }
   }
@@ -197,7 +202,9 @@ void TerminalProcess::reap() {
   while (true) {
     // A look first, since a helper's own thread is waiting for it.
     siginfo_t ended{};
-    if (::waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid == 0 || is_helper(ended.si_pid)) return;
+    if (::waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid == 0 ||
+        is_helper(ended.si_pid))
+      return;
     int status = 0;
     rusage use{};
     if (::wait4(ended.si_pid, &status, WNOHANG, &use) <= 0) return;
@@ -221,7 +228,8 @@ void TerminalProcess::notify(int signal) const {
   std::set<pid_t> shells;
   for (const Status& status : all) {
     if (status.id != id_ && !shells.contains(status.parent)) continue;
-    const bool is_a_shell = std::set<std::string>{"sh", "bash", "dash", "zsh", "ksh"}.contains(program_of(status.id));
+    const bool is_a_shell =
+        std::set<std::string>{"sh", "bash", "dash", "zsh", "ksh"}.contains(program_of(status.id));
     const bool has_children = std::ranges::count(all, status.id, &Status::parent) > 0;
     if (is_a_shell && has_children) shells.insert(status.id);
     if (!shells.contains(status.id) || catches(status.id, signal)) ::kill(status.id, signal);
@@ -237,7 +245,9 @@ void TerminalProcess::end_by(std::initializer_list<int> signals) {
       if (status.group != id_ || exit_status_) ::kill(status.id, signal);
     }
     // Its output must be drained, or it could block while it says goodbye.
-    for (const double deadline = monotonic_seconds() + kGraceSeconds; has_survivors() && monotonic_seconds() < deadline;) read(0.02);
+    for (const double deadline = monotonic_seconds() + kGraceSeconds;
+         has_survivors() && monotonic_seconds() < deadline;)
+      read(0.02);
   }
 }
 

@@ -42,7 +42,8 @@ class TerminalProcess {
   // Ends it and all its descendants: as Ctrl-C does, then by SIGTERM, then by SIGKILL.
   void stop();
   void kill();
-  // Signals the command alone, and not its workers. A shell would not pass the signal on, so its children get it.
+  // Signals the command alone, and not its workers. A shell would not pass the signal on, so its children get
+  // it.
   void notify(int signal) const;
   // The command, or anything that it left behind.
   bool has_survivors();

@@ -10,7 +10,11 @@ namespace {
 
 class FetchCommand final : public Command {
  public:
-  [[nodiscard]] Help help() const override { return {"fetch", "Download a job's newest model and record from its store", {"gs://bucket/job --out runs/job"}}; }
+  [[nodiscard]] Help help() const override {
+    return {"fetch",
+            "Download a job's newest model and record from its store",
+            {"gs://bucket/job --out runs/job"}};
+  }
 
   void declare(Arguments& arguments) override {
     arguments.required({"URL", "", "The job's --store"}, address_.url);
@@ -23,7 +27,10 @@ class FetchCommand final : public Command {
     const launch::StoredJob job = launch::fetch(address_, out_);
     for (const std::string& warning : job.warnings) say("warning: ", warning);
     const char* contents = job.run.command == "run" ? "the log and the checkpoint's files/" : "the model";
-    print_result(is_json_ ? to_json(job.run) : report::job_status_text(job.run) + printable(fmt::format("The record and {} are in {}", contents, out_.string())) + "\n");
+    print_result(
+        is_json_ ? to_json(job.run)
+                 : report::job_status_text(job.run) +
+                       printable(fmt::format("The record and {} are in {}", contents, out_.string())) + "\n");
     if (job.run.seconds_per_step) suggest_next("plan " + shell_word(out_.string()), is_json_);
     return ExitCode::success;
   }

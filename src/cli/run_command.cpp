@@ -12,7 +12,8 @@ namespace trainfare::cli {
 namespace {
 
 int signal_named(const std::string& text) {
-  const std::map<std::string, int> signals{{"term", SIGTERM}, {"int", SIGINT}, {"usr1", SIGUSR1}, {"usr2", SIGUSR2}, {"hup", SIGHUP}, {"quit", SIGQUIT}};
+  const std::map<std::string, int> signals{{"term", SIGTERM}, {"int", SIGINT}, {"usr1", SIGUSR1},
+                                           {"usr2", SIGUSR2}, {"hup", SIGHUP}, {"quit", SIGQUIT}};
   const std::string name = letters_and_digits(text);
   for (const auto& [own, number] : signals) {
     if (name == own || name == "sig" + own || name == std::to_string(number)) return number;
@@ -25,34 +26,55 @@ class RunCommand final : public Command {
   [[nodiscard]] Help help() const override {
     return {"run",
             "Run your own job so that a crash or a lost machine loses no checkpoint",
-            {"--checkpoints out --rehearse -- python train.py", "--checkpoints out --store /content/drive/MyDrive/job -- python train.py",
-             "--checkpoints out --store s3://bucket/job --notice aws --price 0.40 --budget 20 -- python train.py"}};
+            {"--checkpoints out --rehearse -- python train.py",
+             "--checkpoints out --store /content/drive/MyDrive/job -- python train.py",
+             "--checkpoints out --store s3://bucket/job --notice aws --price 0.40 --budget 20 -- python "
+             "train.py"}};
   }
 
   void declare(Arguments& arguments) override {
-    arguments.option({"--checkpoints", "DIR", "The folder that the command saves to and resumes from"}, text_into(options_.checkpoints));
+    arguments.option({"--checkpoints", "DIR", "The folder that the command saves to and resumes from"},
+                     text_into(options_.checkpoints));
     survival_.declare(arguments);
-    arguments.option({"--signal", "NAME", "What tells the command to save and end (default: TERM)"}, [this](const std::string& text) { options_.signal = signal_named(text); });
-    arguments.flag("--rehearse", "Kill and restart it once, say whether it resumed, and stop", options_.rehearses);
-    arguments.option({"--time-limit", "DURATION", "Stop after this much, over all restarts and machines"}, seconds_into(options_.time_limit_seconds));
-    arguments.option({"--budget", "DOLLARS", "Stop after spending this much, at --price"}, number_into(options_.budget_dollars, 1e-9, 1e12));
-    arguments.option({"--restarts", "N", "Give up after this many in a row that make no progress (default: 3)"}, count_into(restarts_, 0, 100));
-    arguments.option({"--still-for", "DURATION", "How long files must lie unchanged to count as complete (default: 2s)"}, seconds_into(still_seconds_));
-    arguments.list({"--logs", "GLOB", "Files in DIR that are logs, and so are never waited for"}, options_.log_patterns);
-    arguments.flag("--no-resume-check", "Go on even if a restart seems to begin from zero", skips_resume_check_);
-    arguments.flag("--same-job", "Go on from the checkpoints of a command that differed", options_.is_same_job);
-    arguments.flag("--restart", "Discard the checkpoints here and in the store, and begin again", options_.restart);
+    arguments.option({"--signal", "NAME", "What tells the command to save and end (default: TERM)"},
+                     [this](const std::string& text) { options_.signal = signal_named(text); });
+    arguments.flag("--rehearse", "Kill and restart it once, say whether it resumed, and stop",
+                   options_.rehearses);
+    arguments.option({"--time-limit", "DURATION", "Stop after this much, over all restarts and machines"},
+                     seconds_into(options_.time_limit_seconds));
+    arguments.option({"--budget", "DOLLARS", "Stop after spending this much, at --price"},
+                     number_into(options_.budget_dollars, 1e-9, 1e12));
+    arguments.option(
+        {"--restarts", "N", "Give up after this many in a row that make no progress (default: 3)"},
+        count_into(restarts_, 0, 100));
+    arguments.option(
+        {"--still-for", "DURATION", "How long files must lie unchanged to count as complete (default: 2s)"},
+        seconds_into(still_seconds_));
+    arguments.list({"--logs", "GLOB", "Files in DIR that are logs, and so are never waited for"},
+                   options_.log_patterns);
+    arguments.flag("--no-resume-check", "Go on even if a restart seems to begin from zero",
+                   skips_resume_check_);
+    arguments.flag("--same-job", "Go on from the checkpoints of a command that differed",
+                   options_.is_same_job);
+    arguments.flag("--restart", "Discard the checkpoints here and in the store, and begin again",
+                   options_.restart);
     description_.declare(arguments);
-    arguments.option({"--out", "RUN", "The run's folder, for its record and log (default: runs/NAME)"}, text_into(options_.out));
+    arguments.option({"--out", "RUN", "The run's folder, for its record and log (default: runs/NAME)"},
+                     text_into(options_.out));
     arguments.flag("--json", "Print the run record", is_json_);
     arguments.command_after_dashes(options_.command);
   }
 
   ExitCode run() override {
-    if (options_.command.empty()) throw BadInput("run needs a command after --, as in: trainfare run --checkpoints out -- python train.py");
-    if (options_.checkpoints.empty()) throw BadInput("run needs --checkpoints, the folder that the command saves to");
-    if (options_.budget_dollars && !description_.options.price_per_hour) throw BadInput("--budget needs --price, the machine's dollars an hour");
-    if (options_.rehearses && skips_resume_check_) throw BadInput("--rehearse is a check of resuming, so leave out --no-resume-check");
+    if (options_.command.empty())
+      throw BadInput(
+          "run needs a command after --, as in: trainfare run --checkpoints out -- python train.py");
+    if (options_.checkpoints.empty())
+      throw BadInput("run needs --checkpoints, the folder that the command saves to");
+    if (options_.budget_dollars && !description_.options.price_per_hour)
+      throw BadInput("--budget needs --price, the machine's dollars an hour");
+    if (options_.rehearses && skips_resume_check_)
+      throw BadInput("--rehearse is a check of resuming, so leave out --no-resume-check");
     options_.job = description_.options;
     options_.store = survival_.store();
     options_.grace_seconds = survival_.grace_seconds();
@@ -62,16 +84,19 @@ class RunCommand final : public Command {
 
     const std::jthread notices = survival_.watch_for_notice();
     catch_stop_signals();
-    const launch::RunOutcome outcome = launch::supervise(options_, {.show = [](const std::string& line) { say("", line); },
-                                                                    .tell = [](const std::string& text) { say("trainfare: ", text); },
-                                                                    .warn = [](const std::string& text) { say("warning: ", text); },
-                                                                    .wants_to_stop = is_asked_to_stop});
+    const launch::RunOutcome outcome =
+        launch::supervise(options_, {.show = [](const std::string& line) { say("", line); },
+                                     .tell = [](const std::string& text) { say("trainfare: ", text); },
+                                     .warn = [](const std::string& text) { say("warning: ", text); },
+                                     .wants_to_stop = is_asked_to_stop});
     const record::RunRecord& run = outcome.run;
     print_result(is_json_ ? to_json(run) : report::job_status_text(run));
     if (run.status == record::status::kFailed) throw Error("{}", outcome.verdict);
-    if (outcome.upload_failure) SurvivalOptions::tell_of_failed_upload(*outcome.upload_failure, outcome.folder);
+    if (outcome.upload_failure)
+      SurvivalOptions::tell_of_failed_upload(*outcome.upload_failure, outcome.folder);
     if (outcome.has_passed_rehearsal) {
-      is_json_ ? say("", outcome.verdict) : print_result(printable(outcome.verdict) + "\nNext: the same command without --rehearse\n");
+      is_json_ ? say("", outcome.verdict)
+               : print_result(printable(outcome.verdict) + "\nNext: the same command without --rehearse\n");
     } else if (run.status == record::status::kInterrupted) {
       say("Stopped: ", outcome.verdict + ". Run the same command again to resume.");
       return ExitCode::interrupted;

@@ -9,7 +9,11 @@ namespace {
 
 class StatusCommand final : public Command {
  public:
-  [[nodiscard]] Help help() const override { return {"status", "Show the progress and spending of a job, from its store", {"s3://bucket/job", "drive:jobs/resnet --json"}}; }
+  [[nodiscard]] Help help() const override {
+    return {"status",
+            "Show the progress and spending of a job, from its store",
+            {"s3://bucket/job", "drive:jobs/resnet --json"}};
+  }
 
   void declare(Arguments& arguments) override {
     arguments.required({"URL", "", "The job's --store"}, address_.url);
@@ -20,7 +24,9 @@ class StatusCommand final : public Command {
   ExitCode run() override {
     const launch::StoredJob job = launch::look_at(address_);
     for (const std::string& warning : job.warnings) say("warning: ", warning);
-    print_result(is_json_ ? to_json(job.run) : report::job_status_text(job.run, report::Stored{job.checkpoints, job.checkpoint_bytes}));
+    print_result(
+        is_json_ ? to_json(job.run)
+                 : report::job_status_text(job.run, report::Stored{job.checkpoints, job.checkpoint_bytes}));
     if (job.checkpoints > 0) suggest_next("fetch " + shell_word(address_.shown()) + " --out DIR", is_json_);
     return ExitCode::success;
   }

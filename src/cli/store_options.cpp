@@ -9,23 +9,37 @@
 namespace trainfare::cli {
 
 void declare_credentials(Arguments& arguments, store::Address& address) {
-  arguments.flag("--machine-credentials", "Get the store's credentials from this cloud machine's metadata service", address.uses_machine_credentials);
+  arguments.flag("--machine-credentials",
+                 "Get the store's credentials from this cloud machine's metadata service",
+                 address.uses_machine_credentials);
 }
 
 void SurvivalOptions::declare(Arguments& arguments) {
-  arguments.option({"--store", "URL", "Keep checkpoints off this machine: a folder, s3://, gs:// or an rclone remote"}, text_into(address_.url));
+  arguments.option(
+      {"--store", "URL", "Keep checkpoints off this machine: a folder, s3://, gs:// or an rclone remote"},
+      text_into(address_.url));
   declare_credentials(arguments, address_);
-  arguments.option({"--notice", "CLOUD", "Poll for the preemption notice of aws, gcp or azure"}, [this](const std::string& text) {
-    notice_.provider = letters_and_digits(text);
-    if (notice_.provider != "aws" && notice_.provider != "gcp" && notice_.provider != "azure") throw BadInput("needs aws, gcp or azure");
-  });
-  arguments.option({"--notice-url", "URL", "Poll this address instead of the cloud's metadata service"}, text_into(notice_.url));
-  arguments.option({"--grace", "DURATION", "How long saving may take once told to stop (default: 25s, or 110s with --notice aws)"}, seconds_into(grace_seconds_));
+  arguments.option(
+      {"--notice", "CLOUD", "Poll for the preemption notice of aws, gcp or azure"},
+      [this](const std::string& text) {
+        notice_.provider = letters_and_digits(text);
+        if (notice_.provider != "aws" && notice_.provider != "gcp" && notice_.provider != "azure")
+          throw BadInput("needs aws, gcp or azure");
+      });
+  arguments.option({"--notice-url", "URL", "Poll this address instead of the cloud's metadata service"},
+                   text_into(notice_.url));
+  arguments.option({"--grace", "DURATION",
+                    "How long saving may take once told to stop (default: 25s, or 110s with --notice aws)"},
+                   seconds_into(grace_seconds_));
 }
 
-std::optional<store::Address> SurvivalOptions::store() const { return address_.url.empty() ? std::nullopt : std::optional(address_); }
+std::optional<store::Address> SurvivalOptions::store() const {
+  return address_.url.empty() ? std::nullopt : std::optional(address_);
+}
 
-double SurvivalOptions::grace_seconds() const { return grace_seconds_.value_or(launch::grace_seconds_of(notice_.provider)); }
+double SurvivalOptions::grace_seconds() const {
+  return grace_seconds_.value_or(launch::grace_seconds_of(notice_.provider));
+}
 
 std::jthread SurvivalOptions::watch_for_notice() const {
   if (notice_.provider.empty() && notice_.url) throw BadInput("--notice-url goes with --notice");
@@ -36,11 +50,14 @@ std::jthread SurvivalOptions::watch_for_notice() const {
     say("", "The cloud is about to take this machine back.");
     ask_to_stop();
   };
-  return launch::watch_for_notice(source, on_notice, [](const std::string& trouble) { say("warning: ", trouble); });
+  return launch::watch_for_notice(source, on_notice,
+                                  [](const std::string& trouble) { say("warning: ", trouble); });
 }
 
 void SurvivalOptions::tell_of_failed_upload(const std::string& cause, const std::filesystem::path& folder) {
-  say("warning: ", fmt::format("the last upload failed, so the newest checkpoint may be only in {}; run the same command again here to upload it. The cause: {}", folder.string(), cause));
+  say("warning: ", fmt::format("the last upload failed, so the newest checkpoint may be only in {}; run the "
+                               "same command again here to upload it. The cause: {}",
+                               folder.string(), cause));
 }
 
 }  // namespace trainfare::cli

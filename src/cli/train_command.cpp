@@ -48,7 +48,8 @@ class TrainCommand final : public Command {
     arguments.option({"--out", "RUN", "The run's folder (default: runs/WORKLOAD)"}, text_into(options_.out));
     arguments.option({"--name", "TEXT", "The run's name in tables (default: its folder's)"},
                      text_into(options_.name));
-    arguments.flag("--restart", "Discard what the run's folder and its store hold, and begin again", options_.restart);
+    arguments.flag("--restart", "Discard what the run's folder and its store hold, and begin again",
+                   options_.restart);
     arguments.flag("--json", "Print the run record", is_json_);
   }
 

@@ -109,7 +109,8 @@ class Graph {
 
  private:
   [[nodiscard]] const TensorType& activation(std::string_view operation, Value value) const;
-  [[nodiscard]] const Shape& weights_shape(std::string_view operation, Value value, std::size_t dimensions) const;
+  [[nodiscard]] const Shape& weights_shape(std::string_view operation, Value value,
+                                           std::size_t dimensions) const;
   Value score(Operation operation, Value logits, Value labels);
 
   std::vector<Node> nodes_;

@@ -24,7 +24,8 @@ std::optional<ResumeCheck> check_for(const RunOptions& options, const RunState& 
 
 }  // namespace
 
-Attempt::Attempt(const RunOptions& options, const Console& console, RunState& state, JobLog& log, Rehearsal rehearsal)
+Attempt::Attempt(const RunOptions& options, const Console& console, RunState& state, JobLog& log,
+                 Rehearsal rehearsal)
     : options_(&options),
       console_(&console),
       state_(&state),
@@ -37,8 +38,10 @@ Attempt::Attempt(const RunOptions& options, const Console& console, RunState& st
       watch_(state.saved_tree(), state.folder().scan(), options.still_seconds),
       resume_check_(check_for(options, state)),
       verdict_(resume_check_ ? Verdict::unknown : Verdict::resumed),
+      next_record_(store::kRecordSeconds),
       next_report_(store::kReportSeconds),
-      process_(options.command, {"PYTHONUNBUFFERED=1", "TRAINFARE_CHECKPOINTS=" + state.folder().path().string()}) {}
+      process_(options.command,
+               {"PYTHONUNBUFFERED=1", "TRAINFARE_CHECKPOINTS=" + state.folder().path().string()}) {}
 
 double Attempt::seconds() const { return monotonic_seconds() - started_at_; }
 
@@ -72,7 +75,8 @@ void Attempt::update_record() {
 
 void Attempt::judge_resuming(bool has_finished) {
   if (!resume_check_ || verdict_ == Verdict::resumed || verdict_ == Verdict::began_again) return;
-  verdict_ = resume_check_->judge(live_log_ ? live_log_->evidence().best() : std::nullopt, watch_.saves_seen(), has_finished);
+  verdict_ = resume_check_->judge(live_log_ ? live_log_->evidence().best() : std::nullopt,
+                                  watch_.saves_seen(), has_finished);
   result_.reason = resume_check_->reason();
   if (verdict_ == Verdict::resumed) console_->tell(fmt::format("The command resumed: {}.", result_.reason));
 }
@@ -83,13 +87,16 @@ void Attempt::look() {
     const Tree tree = state_->folder().scan();
     const bool may_be_written = watch_.is_being_written() || watch_.differs_from(tree);
     if (watch_.look(tree, may_be_written ? state_->folder().open_files() : std::set<std::string>(), start)) {
-      update_record();
+      // What is written just before the first step is no checkpoint of it.
+      if (had_counted_) update_record();
       at_last_change_ = state_->run();
     }
+    had_counted_ = live_log_ && live_log_->evidence().has_counter();
     judge_resuming(false);
     if (copy_ && copy_->blobs.wait_for(std::chrono::seconds(0)) == std::future_status::ready) end_copy();
     // What a script writes after beginning again must not displace the checkpoint that it ignored.
-    if (!copy_ && start >= next_copy_ && (verdict_ == Verdict::likely || verdict_ == Verdict::resumed)) begin_copy();
+    if (!copy_ && start >= next_copy_ && (verdict_ == Verdict::likely || verdict_ == Verdict::resumed))
+      begin_copy();
     if (start >= next_record_) {
       next_record_ = start + store::kRecordSeconds;
       const bool tells_store = start >= next_report_;
@@ -103,18 +110,21 @@ void Attempt::look() {
     next_copy_ = start + options_->still_seconds;
   }
   if (const auto file = watch_.obstacle(kStuckSeconds + options_->still_seconds)) {
-    warn_once(fmt::format("no checkpoint can be saved while {} keeps changing; if it is a log, name it with --logs", *file));
+    warn_once(fmt::format(
+        "no checkpoint can be saved while {} keeps changing; if it is a log, name it with --logs", *file));
   }
   if (log_->has_failed()) warn_once("some of the output could not be written to the log");
   for (const std::string& warning : state_->keeper().take_warnings()) console_->warn(warning);
-  next_look_ = seconds() + std::clamp((seconds() - start) / kMostShareSpentLooking, kLookSeconds, std::max(kLookSeconds, options_->still_seconds / 4));
+  next_look_ = seconds() + std::clamp((seconds() - start) / kMostShareSpentLooking, kLookSeconds,
+                                      std::max(kLookSeconds, options_->still_seconds / 4));
 }
 
 void Attempt::begin_copy() {
   std::optional<Tree> tree = watch_.complete();
   if (!tree) return;
   next_copy_ = seconds();
-  copy_ = {*tree, at_last_change_, std::async(std::launch::async, [state = state_, tree = *tree] { return state->copy(tree); })};
+  copy_ = {*tree, at_last_change_,
+           std::async(std::launch::async, [state = state_, tree = *tree] { return state->copy(tree); })};
 }
 
 void Attempt::end_copy() {
@@ -127,14 +137,17 @@ void Attempt::end_copy() {
   state_->commit(copy.tree, std::move(*blobs), copy.then);
   watch_.mark_saved(copy.tree);
   // A script may save as it starts, and then crash.
-  result_.has_progressed |= copy.then.steps > at_start_.steps || (copy.then.steps == 0 && state_->has_something_to_resume());
+  result_.has_progressed |=
+      copy.then.steps > at_start_.steps || (copy.then.steps == 0 && state_->has_something_to_resume());
 }
 
 std::optional<std::string> Attempt::reason_to_stop() const {
   if (console_->wants_to_stop()) return "it was told to stop";
   const std::optional<double> left = seconds_left(*options_, state_->run());
   if (!left || *left > 0) return std::nullopt;
-  return state_->run().seconds + options_->grace_seconds >= options_->time_limit_seconds.value_or(1e300) ? "it reached its time limit" : "it reached its budget";
+  return state_->run().seconds + options_->grace_seconds >= options_->time_limit_seconds.value_or(1e300)
+             ? "it reached its time limit"
+             : "it reached its budget";
 }
 
 // The command gets most of the grace period to save, and the upload the rest.
@@ -161,16 +174,21 @@ void Attempt::stop(const std::string& reason) {
   const bool has_settled = !status && !watch_.is_being_written();
   process_.kill();
   const bool ended_well = status == 0 || status == kAsksToBeRunAgain;
-  const bool may_have_been_cut_off = status == 128 + SIGKILL || (watch_.differs_from(state_->folder().scan()) && status > 128 && status != 128 + options_->signal);
-  result_.has_left_whole_files = verdict_ != Verdict::unknown && verdict_ != Verdict::began_again &&
-                                 (has_settled || (status && (ended_well || (!was_being_written && !has_writers && !may_have_been_cut_off))));
+  const bool may_have_been_cut_off =
+      status == 128 + SIGKILL ||
+      (watch_.differs_from(state_->folder().scan()) && status > 128 && status != 128 + options_->signal);
+  result_.has_left_whole_files =
+      verdict_ != Verdict::unknown && verdict_ != Verdict::began_again &&
+      (has_settled ||
+       (status && (ended_well || (!was_being_written && !has_writers && !may_have_been_cut_off))));
 }
 
 std::optional<Attempt::Ending> Attempt::check() {
   look();
   state_->keeper().check_not_taken_over();
   if (verdict_ == Verdict::began_again) return Ending::began_again;
-  if (rehearsal_ == Rehearsal::kill_after_saving && state_->has_something_to_resume()) return Ending::killed_for_rehearsal;
+  if (rehearsal_ == Rehearsal::kill_after_saving && state_->has_something_to_resume())
+    return Ending::killed_for_rehearsal;
   if (rehearsal_ == Rehearsal::stop_after_resuming && verdict_ == Verdict::resumed) return Ending::rehearsed;
   const std::optional<std::string> reason = reason_to_stop();
   if (reason) stop(*reason);
@@ -198,11 +216,14 @@ Attempt::Result Attempt::follow() && {
   }
 
   if (!ending) {
-    const bool has_changed = watch_.look(state_->folder().scan(), {}, seconds()) || watch_.has_unsaved_changes();
+    const bool has_changed =
+        watch_.look(state_->folder().scan(), {}, seconds()) || watch_.has_unsaved_changes();
     judge_resuming(result_.exit_status == 0 && has_changed);
     result_.has_left_whole_files = result_.exit_status == 0 || result_.exit_status == kAsksToBeRunAgain;
     result_.has_unsaved_changes = has_changed;
-    ending = verdict_ == Verdict::began_again ? Ending::began_again : result_.exit_status == 0 ? Ending::finished : Ending::crashed;
+    ending = verdict_ == Verdict::began_again ? Ending::began_again
+             : result_.exit_status == 0       ? Ending::finished
+                                              : Ending::crashed;
     // A scheduler signals every process at once, and the command may be the first to hear.
     if (ending != Ending::began_again && console_->wants_to_stop()) {
       ending = Ending::stopped;
@@ -216,12 +237,17 @@ Attempt::Result Attempt::follow() && {
 
 std::optional<double> seconds_left(const RunOptions& options, const record::RunRecord& run) {
   // Stopping takes time too.
-  const auto with_margin = [&](double left, double whole) { return left - std::min(options.grace_seconds, whole / 20); };
+  const auto with_margin = [&](double left, double whole) {
+    return left - std::min(options.grace_seconds, whole / 20);
+  };
   std::optional<double> left;
-  if (options.time_limit_seconds) left = with_margin(*options.time_limit_seconds - run.seconds, *options.time_limit_seconds);
+  if (options.time_limit_seconds)
+    left = with_margin(*options.time_limit_seconds - run.seconds, *options.time_limit_seconds);
   if (options.budget_dollars && run.price_per_hour > 0.0) {
     const double seconds_per_dollar = 3600 / run.price_per_hour.value_or(1);
-    left = std::min(left.value_or(1e300), with_margin((*options.budget_dollars - run.cost.value_or(0)) * seconds_per_dollar, *options.budget_dollars * seconds_per_dollar));
+    left = std::min(left.value_or(1e300),
+                    with_margin((*options.budget_dollars - run.cost.value_or(0)) * seconds_per_dollar,
+                                *options.budget_dollars * seconds_per_dollar));
   }
   return left;
 }

@@ -18,7 +18,14 @@ std::optional<double> seconds_left(const RunOptions& options, const record::RunR
 
 class Attempt {
  public:
-  enum class Ending : std::uint8_t { finished, crashed, stopped, began_again, killed_for_rehearsal, rehearsed };
+  enum class Ending : std::uint8_t {
+    finished,
+    crashed,
+    stopped,
+    began_again,
+    killed_for_rehearsal,
+    rehearsed
+  };
   enum class Rehearsal : std::uint8_t { none, kill_after_saving, stop_after_resuming };
 
   struct Result {
@@ -31,7 +38,8 @@ class Attempt {
     double deadline = 0;  // After a stop: by when all must be uploaded, on the monotonic clock.
   };
 
-  Attempt(const RunOptions& options, const Console& console, RunState& state, JobLog& log, Rehearsal rehearsal);
+  Attempt(const RunOptions& options, const Console& console, RunState& state, JobLog& log,
+          Rehearsal rehearsal);
 
   Result follow() &&;
 
@@ -67,9 +75,10 @@ class Attempt {
   std::optional<ResumeCheck> resume_check_;
   ResumeCheck::Verdict verdict_ = ResumeCheck::Verdict::resumed;
   Result result_;
+  bool had_counted_ = false;  // By the previous look.
   double next_look_ = 0;
   double next_copy_ = 0;
-  double next_record_ = 0;
+  double next_record_;
   double next_report_;
   TerminalProcess process_;
   std::optional<Copy> copy_;

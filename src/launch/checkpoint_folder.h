@@ -38,9 +38,12 @@ class CheckpointFolder {
   [[nodiscard]] std::set<std::string> open_files() const;
 
   // Nothing if a file changed during the copy. Files that `earlier` has are not read again.
-  [[nodiscard]] std::optional<std::vector<store::Blob>> copy(const Tree& tree, const store::Checkpoint& earlier, const store::CheckpointStore& to) const;
+  [[nodiscard]] std::optional<std::vector<store::Blob>> copy(const Tree& tree,
+                                                             const store::Checkpoint& earlier,
+                                                             const store::CheckpointStore& to) const;
   // Makes the folder what it was. Nothing is deleted: a file that differs moves to `set_aside`. How many did.
-  [[nodiscard]] std::size_t restore(const store::Checkpoint& checkpoint, const store::CheckpointStore& from, const std::filesystem::path& set_aside) const;
+  [[nodiscard]] std::size_t restore(const store::Checkpoint& checkpoint, const store::CheckpointStore& from,
+                                    const std::filesystem::path& set_aside) const;
 
  private:
   [[nodiscard]] std::optional<Stamp> stamp_of(const std::string& name) const;

@@ -21,7 +21,8 @@ std::string group_of(const std::string& name) {
 }
 
 bool is_same(const Stamp& one, const Stamp& other) {
-  return one.bytes == other.bytes && one.modified_microseconds == other.modified_microseconds && one.link_target == other.link_target;
+  return one.bytes == other.bytes && one.modified_microseconds == other.modified_microseconds &&
+         one.link_target == other.link_target;
 }
 
 bool has(const Tree& tree, const std::string& name, const Stamp& stamp) {
@@ -39,7 +40,8 @@ std::set<std::string> groups_of(const Tree& tree) {
 
 }  // namespace
 
-FolderWatch::FolderWatch(Tree saved, const Tree& present, double still_seconds) : still_seconds_(still_seconds), saved_(std::move(saved)), tree_(present) {
+FolderWatch::FolderWatch(Tree saved, const Tree& present, double still_seconds)
+    : still_seconds_(still_seconds), saved_(std::move(saved)), tree_(present) {
   for (const auto& [name, stamp] : present) {
     if (!stamp.is_log && !has(saved_, name, stamp)) doubted_groups_.insert(group_of(name));
   }
@@ -84,7 +86,8 @@ bool FolderWatch::look(const Tree& tree, const std::set<std::string>& open_files
     vanished_groups_ += std::ranges::includes(after, before) ? 0 : 1;
     saves_seen_ = std::max(saves_seen_, new_groups_ - (after.contains("") ? 1 : 0));
     has_repeated_ |= vanished_groups_ >= kLeastRepeats;
-    std::erase_if(changed_at_, [&](const auto& entry) { return !entry.first.empty() && !after.contains(entry.first); });
+    std::erase_if(changed_at_,
+                  [&](const auto& entry) { return !entry.first.empty() && !after.contains(entry.first); });
     tree_ = tree;
   }
   return has_changed;
@@ -95,8 +98,10 @@ bool FolderWatch::is_busy(const std::string& group) const {
   if (open_groups_.contains(group)) return true;
   if (changed == changed_at_.end()) return false;
   const double quiet_seconds = now_ - changed->second;
-  if (!has_repeated_ || now_ - unsaved_since_.value_or(now_) < still_seconds_) return quiet_seconds < still_seconds_;
-  const bool is_one_file = std::ranges::count(tree_, false, [](const auto& entry) { return entry.second.is_log; }) == 1;
+  if (!has_repeated_ || now_ - unsaved_since_.value_or(now_) < still_seconds_)
+    return quiet_seconds < still_seconds_;
+  const bool is_one_file =
+      std::ranges::count(tree_, false, [](const auto& entry) { return entry.second.is_log; }) == 1;
   return quiet_seconds < (is_one_file ? 0 : std::min(still_seconds_, longest_pause_seconds_ / 2));
 }
 
@@ -126,14 +131,17 @@ std::optional<Tree> FolderWatch::complete() const {
 void FolderWatch::mark_saved(Tree saved) {
   saved_ = std::move(saved);
   const bool has_more = std::ranges::any_of(tree_, [&](const auto& entry) {
-    return !entry.second.is_log && !has(saved_, entry.first, entry.second) && !doubted_groups_.contains(group_of(entry.first));
+    return !entry.second.is_log && !has(saved_, entry.first, entry.second) &&
+           !doubted_groups_.contains(group_of(entry.first));
   });
   unsaved_since_ = has_more ? std::optional(now_) : std::nullopt;
   longest_pause_seconds_ = 0;
 }
 
 std::optional<std::string> FolderWatch::obstacle(double seconds) const {
-  return unsaved_since_ && now_ - *unsaved_since_ > seconds && is_being_written() ? std::optional(last_changed_file_) : std::nullopt;
+  return unsaved_since_ && now_ - *unsaved_since_ > seconds && is_being_written()
+             ? std::optional(last_changed_file_)
+             : std::nullopt;
 }
 
 }  // namespace trainfare::launch

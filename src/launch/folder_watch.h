@@ -2,9 +2,9 @@
 
 // When a script's folder holds a complete checkpoint, judged from how the folder changes. It touches no disk.
 //
-// Files fall into groups by the number in their top-level name, so checkpoint-500/ is one, as are model-500.pt and
-// optimizer-500.pt. The rest are one more. A group is busy until it has been closed and still for a while. A busy
-// group that is new is left out; any other holds up the whole folder.
+// Files fall into groups by the number in their top-level name, so checkpoint-500/ is one, as are
+// model-500.pt and optimizer-500.pt. The rest are one more. A group is busy until it has been closed and
+// still for a while. A busy group that is new is left out; any other holds up the whole folder.
 
 #include "launch/checkpoint_folder.h"
 
@@ -12,8 +12,8 @@ namespace trainfare::launch {
 
 class FolderWatch {
  public:
-  // `saved` needs no saving. Where `present` differs from it, a crash may have left a file half written, so that waits
-  // until the script writes it again.
+  // `saved` needs no saving. Where `present` differs from it, a crash may have left a file half written, so
+  // that waits until the script writes it again.
   FolderWatch(Tree saved, const Tree& present, double still_seconds);
 
   // True if a file that is no log has changed since the last look.

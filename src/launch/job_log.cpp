@@ -21,7 +21,11 @@ double seconds_between_lines(double seconds) { return std::clamp(seconds / 30, 1
 
 }  // namespace
 
-JobLog::JobLog(const std::filesystem::path& file, Show show, double seconds) : file_(file, std::ios::app | std::ios::binary), show_(std::move(show)), started_at_(seconds), shown_at_(seconds) {
+JobLog::JobLog(const std::filesystem::path& file, Show show, double seconds)
+    : file_(file, std::ios::app | std::ios::binary),
+      show_(std::move(show)),
+      started_at_(seconds),
+      shown_at_(seconds) {
   if (!file_) throw BadInput("cannot write {}", file.string());
 }
 
@@ -71,7 +75,8 @@ void JobLog::show_held(std::size_t most_lines) {
     RE2::GlobalReplace(&line, escapes, "");
     std::ranges::replace(line, '\t', ' ');
     const std::size_t dropped = std::exchange(dropped_lines_, 0);
-    show_((dropped > 0 ? fmt::format("[+{} lines] ", format_count(static_cast<std::int64_t>(dropped))) : "") + printable(line));
+    show_((dropped > 0 ? fmt::format("[+{} lines] ", format_count(static_cast<std::int64_t>(dropped))) : "") +
+          printable(line));
     ++shown_lines_;
   }
   held_.clear();

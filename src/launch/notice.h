@@ -18,6 +18,7 @@ struct NoticeSource {
 double grace_seconds_of(const std::string& provider);
 
 // Polls until the thread is destroyed. Both callbacks run on that thread, at most once each.
-std::jthread watch_for_notice(const NoticeSource& source, std::function<void()> on_notice, std::function<void(const std::string&)> on_trouble);
+std::jthread watch_for_notice(const NoticeSource& source, std::function<void()> on_notice,
+                              std::function<void(const std::string&)> on_trouble);
 
 }  // namespace trainfare::launch

@@ -13,7 +13,8 @@ namespace trainfare::launch {
 namespace {
 
 bool may_be_settings(const std::string& name) {
-  static const RE2 pattern(R"((?i)\.(json|ya?ml|toml|cfg|ini|txt|md|py|sh|log|csv|jsonl|png|jpe?g)$|tfevents|(^|/)wandb/)");
+  static const RE2 pattern(
+      R"((?i)\.(json|ya?ml|toml|cfg|ini|txt|md|py|sh|log|csv|jsonl|png|jpe?g)$|tfevents|(^|/)wandb/)");
   return RE2::PartialMatch(name, pattern);
 }
 
@@ -21,16 +22,22 @@ bool may_be_settings(const std::string& name) {
 
 bool is_worth_resuming(const store::Checkpoint& checkpoint, const record::RunRecord& saved) {
   const Tree tree = tree_of(checkpoint);
-  return !tree.empty() && (saved.steps > 0 || checkpoint.step > 1 || !std::ranges::all_of(tree, [](const auto& entry) { return may_be_settings(entry.first); }));
+  return !tree.empty() &&
+         (saved.steps > 0 || checkpoint.step > 2 ||
+          !std::ranges::all_of(tree, [](const auto& entry) { return may_be_settings(entry.first); }));
 }
 
-ResumeCheck::ResumeCheck(const CheckpointFolder& folder, record::RunRecord saved) : saved_(std::move(saved)), events_(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
+ResumeCheck::ResumeCheck(const CheckpointFolder& folder, record::RunRecord saved)
+    : saved_(std::move(saved)), events_(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
   Tree tree = folder.scan();
   std::erase_if(tree, [](const auto& entry) { return entry.second.is_log || entry.second.link_target; });
   if (!std::ranges::all_of(tree, [](const auto& entry) { return may_be_settings(entry.first); })) {
     std::erase_if(tree, [](const auto& entry) { return may_be_settings(entry.first); });
   }
-  const auto watch = [&](const auto& entry) { return ::inotify_add_watch(events_, (folder.path() / entry.first).c_str(), IN_ACCESS | IN_CLOSE_NOWRITE) >= 0; };
+  const auto watch = [&](const auto& entry) {
+    return ::inotify_add_watch(events_, (folder.path() / entry.first).c_str(),
+                               IN_ACCESS | IN_CLOSE_NOWRITE) >= 0;
+  };
   if (tree.empty() || !std::ranges::all_of(tree, watch)) return;
   // Some file systems take a watch and then report nothing.
   std::ifstream(folder.path() / tree.begin()->first).get();
@@ -50,9 +57,14 @@ bool ResumeCheck::has_read() {
   return has_read_;
 }
 
-ResumeCheck::Verdict ResumeCheck::judge(const std::optional<measure::Evidence::Finding>& counter, int saves_seen, bool has_finished) {
-  const measure::Series* series = counter && !counter->may_not_be_training && counter->series->positions() >= 3 ? counter->series : nullptr;
-  const auto step_text = [&](double step) { return fmt::format("{} {}", saved_.step_unit, format_count(std::llround(step))); };
+ResumeCheck::Verdict ResumeCheck::judge(const std::optional<measure::Evidence::Finding>& counter,
+                                        int saves_seen, bool has_finished) {
+  const measure::Series* series =
+      counter && !counter->may_not_be_training && counter->series->positions() >= 3 ? counter->series
+                                                                                    : nullptr;
+  const auto step_text = [&](double step) {
+    return fmt::format("{} {}", saved_.step_unit, format_count(std::llround(step)));
+  };
   if (series != nullptr && !series->starts_at_the_beginning()) {
     reason_ = "it went on from " + step_text(series->first_step());
     return Verdict::resumed;
@@ -63,10 +75,13 @@ ResumeCheck::Verdict ResumeCheck::judge(const std::optional<measure::Evidence::F
     return has_trained ? Verdict::began_again : Verdict::unknown;
   }
   // A counter that restarts with each epoch, or counts only the steps that are left, begins low in any case.
-  const bool is_comparable = series != nullptr && !saved_.steps_per_epoch && !series->steps_per_epoch() &&
-                             std::llround(series->total_steps().value_or(0)) == saved_.total_steps.value_or(0);
-  if (is_comparable && !counter->timing.pace.counter_jumped && 2 * (series->first_step() + series->first_stride()) < static_cast<double>(saved_.steps)) {
-    reason_ = fmt::format("it began again at {}, though it had saved near {}", step_text(series->first_step()), step_text(static_cast<double>(saved_.steps)));
+  const bool is_comparable =
+      series != nullptr && !saved_.steps_per_epoch && !series->steps_per_epoch() &&
+      std::llround(series->total_steps().value_or(0)) == saved_.total_steps.value_or(0);
+  if (is_comparable && !counter->timing.pace.counter_jumped &&
+      2 * (series->first_step() + series->first_stride()) < static_cast<double>(saved_.steps)) {
+    reason_ = fmt::format("it began again at {}, though it had saved near {}",
+                          step_text(series->first_step()), step_text(static_cast<double>(saved_.steps)));
     return Verdict::began_again;
   }
   reason_ = can_see_reads_ ? "it read its checkpoint" : "nothing shows that it began again";

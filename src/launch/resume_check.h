@@ -1,6 +1,7 @@
 #pragma once
 
-// Whether a restarted script took up its checkpoint: by whether it read the files, and by the steps that it prints.
+// Whether a restarted script took up its checkpoint: by whether it read the files, and by the steps that it
+// prints.
 
 #include <optional>
 #include <string>

@@ -19,7 +19,8 @@ using record::RunRecord;
 constexpr std::size_t kKeptLocally = 2;
 
 bool holds(const fs::path& folder, const fs::path& path) {
-  const fs::path relative = fs::weakly_canonical(fs::absolute(path)).lexically_relative(fs::weakly_canonical(fs::absolute(folder)));
+  const fs::path relative =
+      fs::weakly_canonical(fs::absolute(path)).lexically_relative(fs::weakly_canonical(fs::absolute(folder)));
   return !relative.empty() && *relative.begin() != "..";
 }
 
@@ -41,22 +42,31 @@ fs::path default_folder(const RunOptions& options, const std::string& command) {
 
 // Restoring rewrites the script's folder, so that must hold nothing else.
 fs::path checked_run_folder(const RunOptions& options, const std::string& command) {
-  if (holds(options.checkpoints, ".")) throw BadInput("--checkpoints needs a folder of its own, not one that holds the working folder");
+  if (holds(options.checkpoints, "."))
+    throw BadInput("--checkpoints needs a folder of its own, not one that holds the working folder");
   const fs::path folder = options.out ? *options.out : default_folder(options, command);
-  if (holds(options.checkpoints, folder) || holds(folder / "snapshots", options.checkpoints)) throw BadInput("--out must lie outside --checkpoints");
-  if (options.store && options.store->is_folder() && holds(options.checkpoints, options.store->url)) throw BadInput("--store must lie outside --checkpoints");
+  if (holds(options.checkpoints, folder) || holds(folder / "snapshots", options.checkpoints))
+    throw BadInput("--out must lie outside --checkpoints");
+  if (options.store && options.store->is_folder() && holds(options.checkpoints, options.store->url))
+    throw BadInput("--store must lie outside --checkpoints");
   return folder;
 }
 
 // Keeps each top-level file or folder that is undamaged.
-std::optional<store::Checkpoint> whole_parts_of(store::Checkpoint checkpoint, const store::CheckpointStore& local) {
-  const auto part_of = [](const store::Blob& blob) { return blob.name.substr(0, blob.name.find('/', kFilesPrefix.size())); };
+std::optional<store::Checkpoint> whole_parts_of(store::Checkpoint checkpoint,
+                                                const store::CheckpointStore& local) {
+  const auto part_of = [](const store::Blob& blob) {
+    return blob.name.substr(0, blob.name.find('/', kFilesPrefix.size()));
+  };
   std::set<std::string> damaged;
   for (const store::Blob& blob : checkpoint.blobs) {
-    if (!std::ranges::all_of(blob.chunks, [&](const std::string& chunk) { return local.has_chunk(chunk); })) damaged.insert(part_of(blob));
+    if (!std::ranges::all_of(blob.chunks, [&](const std::string& chunk) { return local.has_chunk(chunk); }))
+      damaged.insert(part_of(blob));
   }
   std::erase_if(checkpoint.blobs, [&](const store::Blob& blob) { return damaged.contains(part_of(blob)); });
-  return checkpoint.find(record::kFileName) != nullptr && !tree_of(checkpoint).empty() ? std::optional(checkpoint) : std::nullopt;
+  return checkpoint.find(record::kFileName) != nullptr && !tree_of(checkpoint).empty()
+             ? std::optional(checkpoint)
+             : std::nullopt;
 }
 
 }  // namespace
@@ -84,10 +94,12 @@ RunState::RunState(const RunOptions& options, const Console& console)
     own = own_record();
     std::optional<RunRecord> stored;
     if (const auto text = keeper_.stored_progress()) {
-      refuse_other_job(stored.emplace(record::from_json(*text, "the store")), keeper_.store_name().value_or(""));
+      refuse_other_job(stored.emplace(record::from_json(*text, "the store")),
+                       keeper_.store_name().value_or(""));
     }
     find_checkpoint();
-    latest = record::later_of(own, record::later_of(stored, checkpoint_ ? std::optional(saved_run_) : std::nullopt));
+    latest = record::later_of(
+        own, record::later_of(stored, checkpoint_ ? std::optional(saved_run_) : std::nullopt));
   }
 
   if (checkpoint_) run_ = saved_run_;
@@ -100,13 +112,17 @@ RunState::RunState(const RunOptions& options, const Console& console)
   // After an orderly end on this machine, any change to the folder is the user's own.
   const Tree present = folder_.scan();
   const bool ended_here = own && latest && own->stretches == latest->stretches;
-  const bool is_trusted = ended_here && own->status != record::status::kRunning && !std::ranges::all_of(present, [](const auto& entry) { return entry.second.is_log; });
+  const bool is_trusted =
+      ended_here && own->status != record::status::kRunning &&
+      !std::ranges::all_of(present, [](const auto& entry) { return entry.second.is_log; });
   if (checkpoint_ && !is_trusted) {
     ended_here ? roll_back() : restore_into(set_aside);
-  } else if (!ended_here || own->status == record::status::kInterrupted || own->status == record::status::kFinished || checkpoint_) {
+  } else if (!ended_here || own->status == record::status::kInterrupted ||
+             own->status == record::status::kFinished || checkpoint_) {
     saved_tree_ = present;
   }
-  if (const store::Blob* log = checkpoint_ ? checkpoint_->find(kLogFileName) : nullptr; log != nullptr && !fs::exists(path_ / kLogFileName)) {
+  if (const store::Blob* log = checkpoint_ ? checkpoint_->find(kLogFileName) : nullptr;
+      log != nullptr && !fs::exists(path_ / kLogFileName)) {
     keeper_.local().extract(*log, path_ / kLogFileName);
   }
   if (!was_finished_ || !keeper_.is_stored(checkpoint_)) keeper_.start(checkpoint_, to_brief_json(run()));
@@ -117,13 +133,20 @@ void RunState::take_options() {
   run_.status = record::status::kRunning;
   run_.source = command_;
   run_.name = job.name.value_or(run_.name);
-  if (job.device) std::tie(run_.device, run_.instance, run_.device_count) = std::tuple(job.device, job.instance, job.device_count.value_or(1));
+  if (job.device)
+    std::tie(run_.device, run_.instance, run_.device_count) =
+        std::tuple(job.device, job.instance, job.device_count.value_or(1));
 }
 
 void RunState::refuse_other_job(const RunRecord& other, const std::string& where) const {
-  if (other.command != "run") throw BadInput("{} holds a different job, which `{}` wrote; choose another, or replace it with --restart", where, other.command);
+  if (other.command != "run")
+    throw BadInput("{} holds a different job, which `{}` wrote; choose another, or replace it with --restart",
+                   where, other.command);
   if (other.source != command_ && !options_->is_same_job) {
-    throw BadInput("{} holds a different job, `{}`; choose another, go on from it with --same-job, or replace it with --restart", where, other.source.value_or(""));
+    throw BadInput(
+        "{} holds a different job, `{}`; choose another, go on from it with --same-job, or replace it with "
+        "--restart",
+        where, other.source.value_or(""));
   }
 }
 
@@ -139,20 +162,27 @@ std::optional<RunRecord> RunState::own_record() const {
 }
 
 void RunState::find_checkpoint() {
-  const auto record_of = [&](const store::Checkpoint& checkpoint) { return record::from_json(keeper_.local().text_of(checkpoint.blob(record::kFileName)), "a checkpoint"); };
+  const auto record_of = [&](const store::Checkpoint& checkpoint) {
+    return record::from_json(keeper_.local().text_of(checkpoint.blob(record::kFileName)), "a checkpoint");
+  };
   std::vector<std::string> warnings;
-  checkpoint_ = keeper_.newest({.check = [&](const store::Checkpoint& checkpoint, const std::string& where) { refuse_other_job(record_of(checkpoint), where); },
-                                .salvage = [&](const store::Checkpoint& checkpoint) { return whole_parts_of(checkpoint, keeper_.local()); }},
-                               warnings);
+  checkpoint_ = keeper_.newest(
+      {.check = [&](const store::Checkpoint& checkpoint,
+                    const std::string& where) { refuse_other_job(record_of(checkpoint), where); },
+       .salvage =
+           [&](const store::Checkpoint& checkpoint) { return whole_parts_of(checkpoint, keeper_.local()); }},
+      warnings);
   for (const std::string& warning : warnings) console_->warn(warning);
   if (checkpoint_) saved_run_ = record_of(*checkpoint_);
 }
 
 void RunState::restore_into(const fs::path& set_aside) {
-  const std::size_t moved = folder_.restore(checkpoint_.value_or(store::Checkpoint{}), keeper_.local(), set_aside);
+  const std::size_t moved =
+      folder_.restore(checkpoint_.value_or(store::Checkpoint{}), keeper_.local(), set_aside);
   if (moved > 0) {
-    console_->warn(fmt::format("{} of the files in {} {} in no whole checkpoint, and moved to {}", format_count(static_cast<std::int64_t>(moved)),
-                               options_->checkpoints.string(), moved == 1 ? "was" : "were", set_aside.string()));
+    console_->warn(fmt::format("{} of the files in {} {} in no whole checkpoint, and moved to {}",
+                               format_count(static_cast<std::int64_t>(moved)), options_->checkpoints.string(),
+                               moved == 1 ? "was" : "were", set_aside.string()));
   }
   saved_tree_ = folder_.scan();
 }
@@ -173,7 +203,9 @@ RunRecord& RunState::run() {
   return run_;
 }
 
-bool RunState::has_something_to_resume() const { return checkpoint_ && is_worth_resuming(*checkpoint_, saved_run_); }
+bool RunState::has_something_to_resume() const {
+  return checkpoint_ && is_worth_resuming(*checkpoint_, saved_run_);
+}
 
 bool RunState::has_unsaved_files() const {
   return std::ranges::any_of(folder_.scan(), [&](const auto& entry) {
@@ -184,7 +216,8 @@ bool RunState::has_unsaved_files() const {
 
 std::optional<std::vector<store::Blob>> RunState::copy(const Tree& tree) const {
   auto blobs = folder_.copy(tree, checkpoint_.value_or(store::Checkpoint{}), keeper_.local());
-  if (blobs && keeper_.store_name()) blobs->push_back(keeper_.local().put_file(std::string(kLogFileName), path_ / kLogFileName));
+  if (blobs && keeper_.store_name())
+    blobs->push_back(keeper_.local().put_file(std::string(kLogFileName), path_ / kLogFileName));
   return blobs;
 }
 

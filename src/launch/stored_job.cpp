@@ -13,9 +13,12 @@ void check_replaceable(const fs::path& folder, const record::RunRecord& run) {
   if (!fs::exists(folder) || fs::is_empty(folder)) return;
   const bool has_ours = fs::exists(folder / record::kFileName);
   const record::RunRecord earlier = has_ours ? record::load(folder) : record::RunRecord{};
-  const bool would_overwrite = has_ours || fs::exists(folder / "model.safetensors") || fs::exists(folder / kLogFileName) || fs::exists(folder / kFilesPrefix);
-  if (would_overwrite && (earlier.started_at != run.started_at || earlier.name != run.name || earlier.steps > run.steps)) {
-    throw BadInput("{} holds another run, or a later state of this one; choose another --out", folder.string());
+  const bool would_overwrite = has_ours || fs::exists(folder / "model.safetensors") ||
+                               fs::exists(folder / kLogFileName) || fs::exists(folder / kFilesPrefix);
+  if (would_overwrite &&
+      (earlier.started_at != run.started_at || earlier.name != run.name || earlier.steps > run.steps)) {
+    throw BadInput("{} holds another run, or a later state of this one; choose another --out",
+                   folder.string());
   }
 }
 
@@ -29,8 +32,10 @@ StoredJob look_at(const store::Address& address) {
   StoredJob job{record::from_json(*progress, mirror.name())};
   const std::vector<store::Checkpoint> checkpoints = mirror.checkpoints(job.warnings);
   job.checkpoints = std::ssize(checkpoints);
-  for (const store::Blob& blob : checkpoints.empty() ? std::vector<store::Blob>() : checkpoints.front().blobs) {
-    if (blob.name != "model.safetensors") job.checkpoint_bytes += blob.bytes;  // That one shares the others' chunks.
+  for (const store::Blob& blob :
+       checkpoints.empty() ? std::vector<store::Blob>() : checkpoints.front().blobs) {
+    if (blob.name != "model.safetensors")
+      job.checkpoint_bytes += blob.bytes;  // That one shares the others' chunks.
   }
   return job;
 }
@@ -47,10 +52,12 @@ StoredJob fetch(const store::Address& address, const fs::path& folder) {
   for (store::Checkpoint checkpoint : checkpoints) {
     // The optimizer's state stays where it is.
     std::erase_if(checkpoint.blobs, [](const store::Blob& blob) {
-      return blob.name != record::kFileName && blob.name != "model.safetensors" && blob.name != kLogFileName && !blob.name.starts_with(kFilesPrefix);
+      return blob.name != record::kFileName && blob.name != "model.safetensors" &&
+             blob.name != kLogFileName && !blob.name.starts_with(kFilesPrefix);
     });
     if (const std::optional<std::string> problem = mirror.pull(checkpoint, local)) {
-      job.warnings.push_back(fmt::format("checkpoint {} is damaged: {}; going back to the one before it", checkpoint.step, *problem));
+      job.warnings.push_back(fmt::format("checkpoint {} is damaged: {}; going back to the one before it",
+                                         checkpoint.step, *problem));
       continue;
     }
     job.run = record::from_json(local.text_of(checkpoint.blob(record::kFileName)), mirror.name());

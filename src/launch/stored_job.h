@@ -20,7 +20,8 @@ struct StoredJob {
 
 // Both throw BadInput if the store holds no job.
 StoredJob look_at(const store::Address& address);
-// Writes the newest whole checkpoint's record, and its model or its files and log, to `folder`. Its `run` is that record.
+// Writes the newest whole checkpoint's record, and its model or its files and log, to `folder`. Its `run` is
+// that record.
 StoredJob fetch(const store::Address& address, const std::filesystem::path& folder);
 
 inline constexpr std::string_view kLogFileName = "output.log";

@@ -1,6 +1,7 @@
 #pragma once
 
-// Runs a user's command so that neither a crash nor the loss of the machine costs more than its last checkpoint.
+// Runs a user's command so that neither a crash nor the loss of the machine costs more than its last
+// checkpoint.
 
 #include <csignal>
 #include <filesystem>

@@ -73,9 +73,12 @@ std::optional<Timing> Series::timing() const {
   const std::optional<double> before_first_line = seconds_before_first_line(rate);
   if (!pace->includes_warm_up && (before_first_line || starts_at_the_beginning() || elapsed)) {
     // Each clock sees some of the start-up, and the one that began first sees the most.
-    const auto warm_up_of = [](const std::optional<PaceSummary>& clock) { return std::max(0.0, clock.value_or(PaceSummary{}).warm_up_seconds); };
-    timing.startup_seconds = std::max({before_first_line.value_or(0) + warm_up_of(wall), warm_up_of(elapsed),
-                                       printed && starts_at_the_beginning() ? printed->warm_up_seconds + first_overhead_seconds_ : 0});
+    const auto warm_up_of = [](const std::optional<PaceSummary>& clock) {
+      return std::max(0.0, clock.value_or(PaceSummary{}).warm_up_seconds);
+    };
+    timing.startup_seconds = std::max(
+        {before_first_line.value_or(0) + warm_up_of(wall), warm_up_of(elapsed),
+         printed && starts_at_the_beginning() ? printed->warm_up_seconds + first_overhead_seconds_ : 0});
   }
   if (data_readings_ > 0) timing.data_seconds_per_step = std::min(data_seconds_sum_ / data_readings_, rate);
 

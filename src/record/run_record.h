@@ -144,8 +144,8 @@ struct RunRecord {
   // Works out cost and time to target from the totals, the curve and the price. As in DAWNBench, the target
   // is met at the first evaluation that reaches it, without interpolating.
   void derive_costs();
-  // For a record from a checkpoint, or a new one, at the start of a stretch. `latest` is the last that was heard of
-  // the run, which may be from after that checkpoint.
+  // For a record from a checkpoint, or a new one, at the start of a stretch. `latest` is the last that was
+  // heard of the run, which may be from after that checkpoint.
   void begin_stretch(const RunRecord& latest, std::optional<double> new_price_per_hour);
   // Takes what a log shows of the stretch that began when the record was `at_start`.
   void take_stretch(const RunRecord& at_start, const RunRecord& seen);
@@ -167,7 +167,8 @@ std::string to_json(const RunRecord& record);
 // Without the curve and the operations, to be sent often.
 std::string to_brief_json(RunRecord record);
 // Of two accounts of one run, the one that was given later.
-const std::optional<RunRecord>& later_of(const std::optional<RunRecord>& one, const std::optional<RunRecord>& other);
+const std::optional<RunRecord>& later_of(const std::optional<RunRecord>& one,
+                                         const std::optional<RunRecord>& other);
 // {"runs": [...]}
 std::string to_json(const std::vector<RunRecord>& records);
 // Throws BadInput, naming `origin`, unless the text is a plausible record of a known format.

@@ -29,7 +29,8 @@ void RunRecord::begin_stretch(const RunRecord& latest, std::optional<double> new
   seconds = std::max(seconds, latest.seconds);
   earlier_prices = latest.earlier_prices;
   price_per_hour = new_price_per_hour ? new_price_per_hour : latest.price_per_hour;
-  if (latest.price_per_hour && latest.price_per_hour != price_per_hour) earlier_prices.push_back({seconds, *latest.price_per_hour});
+  if (latest.price_per_hour && latest.price_per_hour != price_per_hour)
+    earlier_prices.push_back({seconds, *latest.price_per_hour});
 }
 
 void RunRecord::take_stretch(const RunRecord& at_start, const RunRecord& seen) {
@@ -37,29 +38,35 @@ void RunRecord::take_stretch(const RunRecord& at_start, const RunRecord& seen) {
   step_unit = seen.step_unit;
   log_format = seen.log_format;
   timed_by = seen.timed_by;
-  for (const auto count : {&RunRecord::total_steps, &RunRecord::examples_per_step, &RunRecord::steps_per_epoch, &RunRecord::dataset_size}) {
+  for (const auto count : {&RunRecord::total_steps, &RunRecord::examples_per_step,
+                           &RunRecord::steps_per_epoch, &RunRecord::dataset_size}) {
     if (seen.*count) this->*count = seen.*count;
   }
-  for (const auto figure : {&RunRecord::seconds_per_step, &RunRecord::seconds_per_step_low, &RunRecord::seconds_per_step_high, &RunRecord::input_seconds_per_step,
+  for (const auto figure : {&RunRecord::seconds_per_step, &RunRecord::seconds_per_step_low,
+                            &RunRecord::seconds_per_step_high, &RunRecord::input_seconds_per_step,
                             &RunRecord::pause_seconds_per_step, &RunRecord::loss, &RunRecord::accuracy}) {
     if (seen.*figure) this->*figure = seen.*figure;
   }
-  for (const auto first : {&RunRecord::first_loss, &RunRecord::startup_seconds}) this->*first = at_start.*first ? at_start.*first : seen.*first;
+  for (const auto first : {&RunRecord::first_loss, &RunRecord::startup_seconds})
+    this->*first = at_start.*first ? at_start.*first : seen.*first;
   if (seen.device) std::tie(device, device_count) = std::tie(seen.device, seen.device_count);
   if (seen.precision) precision = seen.precision;
 
   curve = at_start.curve;
-  if (!seen.curve.empty()) std::erase_if(curve, [&](const CurvePoint& point) { return point.step >= seen.curve.front().step; });
+  if (!seen.curve.empty())
+    std::erase_if(curve, [&](const CurvePoint& point) { return point.step >= seen.curve.front().step; });
   constexpr std::size_t kMostEarlierPoints = 2048;
   std::size_t place = 0;
-  if (curve.size() > kMostEarlierPoints) std::erase_if(curve, [&](const CurvePoint& point) { return !point.accuracy && place++ % 2 == 1; });
+  if (curve.size() > kMostEarlierPoints)
+    std::erase_if(curve, [&](const CurvePoint& point) { return !point.accuracy && place++ % 2 == 1; });
   for (CurvePoint point : seen.curve) {
     point.seconds += at_start.seconds;
     curve.push_back(point);
   }
 }
 
-const std::optional<RunRecord>& later_of(const std::optional<RunRecord>& one, const std::optional<RunRecord>& other) {
+const std::optional<RunRecord>& later_of(const std::optional<RunRecord>& one,
+                                         const std::optional<RunRecord>& other) {
   if (!one || !other) return one ? one : other;
   return std::pair(other->stretches, other->seconds) > std::pair(one->stretches, one->seconds) ? other : one;
 }

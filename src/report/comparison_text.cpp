@@ -58,7 +58,8 @@ std::string comparison_text(const record::Comparison& comparison) {
                      marks_of(row)});
       remarks += remarks_on(row, *first);
     }
-    text += printable(fmt::format("{}{}{}, at measured rates", job.workload.value_or(""), job.workload ? ": " : "", job.work));
+    text += printable(fmt::format("{}{}{}, at measured rates", job.workload.value_or(""),
+                                  job.workload ? ": " : "", job.work));
     text += "\n\n" + table.to_text() + "\n";
   }
   for (const std::string& note : comparison.notes) remarks += wrap(note);

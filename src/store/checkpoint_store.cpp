@@ -14,7 +14,9 @@ namespace fs = std::filesystem;
 
 std::string manifest_name(std::int64_t step) { return fmt::format("step-{:012}.json", step); }
 
-Checkpoint read_manifest_at(const fs::path& path) { return read_manifest(read_file(path, kMostManifestBytes), path.string()); }
+Checkpoint read_manifest_at(const fs::path& path) {
+  return read_manifest(read_file(path, kMostManifestBytes), path.string());
+}
 
 std::vector<fs::path> files_in(const fs::path& folder) {
   if (!fs::exists(folder)) return {};
@@ -72,7 +74,8 @@ std::optional<Checkpoint> CheckpointStore::newest(std::vector<std::string>& warn
     } catch (const Refused&) {
       throw;
     } catch (const BadInput& error) {
-      warnings.push_back(fmt::format("{} is damaged: {}; going back to the checkpoint before it", path.string(), error.what()));
+      warnings.push_back(fmt::format("{} is damaged: {}; going back to the checkpoint before it",
+                                     path.string(), error.what()));
     }
   }
   return std::nullopt;
@@ -102,7 +105,9 @@ void CheckpointStore::extract(const Blob& blob, const fs::path& to) const {
   for (const std::string& name : blob.chunks) file.write(bytes_of(read_chunk(name)));
   file.commit();
   if (const auto microseconds = blob.modified_microseconds) {
-    fs::last_write_time(to, std::chrono::file_clock::from_sys(std::chrono::sys_time<std::chrono::microseconds>(std::chrono::microseconds(*microseconds))));
+    fs::last_write_time(
+        to, std::chrono::file_clock::from_sys(
+                std::chrono::sys_time<std::chrono::microseconds>(std::chrono::microseconds(*microseconds))));
   }
 }
 
@@ -157,7 +162,8 @@ void CheckpointStore::remove_unlisted_files(std::set<std::string> listed) const 
     }
   }
   for (const fs::path& path : files_in(folder_ / "chunks")) {
-    if (is_chunk_name(path.filename().string().substr(0, 32)) && !listed.contains(path.filename().string())) fs::remove(path);
+    if (is_chunk_name(path.filename().string().substr(0, 32)) && !listed.contains(path.filename().string()))
+      fs::remove(path);
   }
   for (const fs::path& path : files_in(folder_)) {
     if (path.filename().string().starts_with("step-") && path.extension() == ".part") fs::remove(path);

@@ -1,7 +1,7 @@
 #pragma once
 
-// Checkpoints in a local folder: manifests named step-N.json, and chunks/. The manifest is written last, and nothing
-// is removed before its successor is on disk, so a kill loses no checkpoint.
+// Checkpoints in a local folder: manifests named step-N.json, and chunks/. The manifest is written last, and
+// nothing is removed before its successor is on disk, so a kill loses no checkpoint.
 
 #include <filesystem>
 #include <optional>
@@ -16,7 +16,8 @@ namespace trainfare::store {
 // One process at a time may write to a folder; the caller sees to that.
 class CheckpointStore {
  public:
-  explicit CheckpointStore(std::filesystem::path folder, std::size_t kept_count = 3) : folder_(std::move(folder)), kept_count_(kept_count) {}
+  explicit CheckpointStore(std::filesystem::path folder, std::size_t kept_count = 3)
+      : folder_(std::move(folder)), kept_count_(kept_count) {}
 
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
 

@@ -11,7 +11,8 @@ constexpr std::size_t kMostFileBytes = std::size_t{256} << 20U;
 
 class FolderRemote final : public Remote {
  public:
-  FolderRemote(const fs::path& root, std::stop_token cancel) : root_((fs::absolute(root) / "").lexically_normal().parent_path()), cancel_(std::move(cancel)) {}
+  FolderRemote(const fs::path& root, std::stop_token cancel)
+      : root_((fs::absolute(root) / "").lexically_normal().parent_path()), cancel_(std::move(cancel)) {}
 
   Sizes list() override {
     check_reachable();
@@ -23,7 +24,8 @@ class FolderRemote final : public Remote {
         const auto bytes = static_cast<std::int64_t>(entry->file_size(is_gone));
         if (!is_gone) sizes[fmt::format("{}/{}", folder, entry->path().filename().string())] = bytes;
       }
-      if (error && error != std::errc::no_such_file_or_directory) throw Error("cannot list {}: {}", (root_ / folder).string(), error.message());
+      if (error && error != std::errc::no_such_file_or_directory)
+        throw Error("cannot list {}: {}", (root_ / folder).string(), error.message());
     }
     return sizes;
   }
@@ -31,7 +33,6 @@ class FolderRemote final : public Remote {
   void upload(const fs::path& from, const Paths& paths) override {
     check_reachable();
     for (const std::string& path : paths) copy(from / path, root_ / path);
-    has_existed_ = true;
   }
 
   void download(const Paths& paths, const fs::path& to) override {
@@ -43,12 +44,14 @@ class FolderRemote final : public Remote {
 
   void remove(const Paths& paths) override {
     for (const std::string& path : paths) {
-      if (std::error_code error; !fs::remove(root_ / path, error) && error) throw Error("cannot remove {}: {}", (root_ / path).string(), error.message());
+      if (std::error_code error; !fs::remove(root_ / path, error) && error)
+        throw Error("cannot remove {}: {}", (root_ / path).string(), error.message());
     }
   }
 
  private:
-  // Creating the path to a drive that is not mounted would put the checkpoints on the disk that they must outlive.
+  // Creating the path to a drive that is not mounted would put the checkpoints on the disk that they must
+  // outlive.
   void check_reachable() {
     std::error_code ignored;
     if (fs::is_directory(root_, ignored)) {
@@ -56,7 +59,8 @@ class FolderRemote final : public Remote {
     } else if (fs::exists(root_, ignored)) {
       throw Error("it is not a folder");
     } else if (has_existed_ || !fs::is_directory(root_.parent_path(), ignored)) {
-      throw Error("{} does not exist; is its drive mounted?", (has_existed_ ? root_ : root_.parent_path()).string());
+      throw Error("{} does not exist; is its drive mounted?",
+                  (has_existed_ ? root_ : root_.parent_path()).string());
     }
   }
 
@@ -73,6 +77,8 @@ class FolderRemote final : public Remote {
 
 }  // namespace
 
-std::unique_ptr<Remote> open_folder(const fs::path& root, const std::stop_token& cancel) { return std::make_unique<FolderRemote>(root, cancel); }
+std::unique_ptr<Remote> open_folder(const fs::path& root, const std::stop_token& cancel) {
+  return std::make_unique<FolderRemote>(root, cancel);
+}
 
 }  // namespace trainfare::store

@@ -11,14 +11,18 @@ using Seconds = std::chrono::duration<double>;
 
 }  // namespace
 
-Keeper::Keeper(const std::filesystem::path& folder, std::size_t kept_count, const std::optional<Address>& store)
-    : local_(folder, kept_count), mirror_(store ? std::make_unique<Mirror>(*store, folder / "outbox") : nullptr) {}
+Keeper::Keeper(const std::filesystem::path& folder, std::size_t kept_count,
+               const std::optional<Address>& store)
+    : local_(folder, kept_count),
+      mirror_(store ? std::make_unique<Mirror>(*store, folder / "outbox") : nullptr) {}
 
 Keeper::~Keeper() {
   if (mirror_) mirror_->cancel();
 }
 
-std::optional<std::string> Keeper::store_name() const { return mirror_ ? std::optional(mirror_->name()) : std::nullopt; }
+std::optional<std::string> Keeper::store_name() const {
+  return mirror_ ? std::optional(mirror_->name()) : std::nullopt;
+}
 
 std::optional<std::string> Keeper::stored_progress() { return mirror_ ? mirror_->progress() : std::nullopt; }
 
@@ -30,7 +34,8 @@ std::optional<Checkpoint> Keeper::newest(const Search& search, std::vector<std::
   for (const Checkpoint& candidate : stored) {
     if (best && (best->step > candidate.step || best->blobs == candidate.blobs)) break;
     if (const std::optional<std::string> problem = mirror_->pull(candidate, local_)) {
-      warnings.push_back(fmt::format("checkpoint {} in {} is damaged: {}; going back to the one before it", candidate.step, mirror_->name(), *problem));
+      warnings.push_back(fmt::format("checkpoint {} in {} is damaged: {}; going back to the one before it",
+                                     candidate.step, mirror_->name(), *problem));
       continue;
     }
     search.check(candidate, mirror_->name());
@@ -42,7 +47,8 @@ std::optional<Checkpoint> Keeper::newest(const Search& search, std::vector<std::
   best = search.salvage && !stored.empty() ? search.salvage(stored.front()) : std::nullopt;
   if (!best) {
     const std::string& problem = warnings[earlier_warnings];
-    throw BadInput("no checkpoint is whole ({}); --restart begins again", problem.substr(0, problem.rfind("; going back")));
+    throw BadInput("no checkpoint is whole ({}); --restart begins again",
+                   problem.substr(0, problem.rfind("; going back")));
   }
   search.check(*best, mirror_->name());
   local_.commit(*best);
@@ -55,7 +61,9 @@ void Keeper::clear() {
   local_.clear();
 }
 
-bool Keeper::is_stored(const std::optional<Checkpoint>& checkpoint) const { return !mirror_ || !checkpoint || mirror_->has_newest(*checkpoint); }
+bool Keeper::is_stored(const std::optional<Checkpoint>& checkpoint) const {
+  return !mirror_ || !checkpoint || mirror_->has_newest(*checkpoint);
+}
 
 void Keeper::start(const std::optional<Checkpoint>& restored, const std::string& progress) {
   if (!mirror_) return;
@@ -103,8 +111,11 @@ void Keeper::upload_until(const std::stop_token& stop) {
     if (is_taken_over) taken_over_ = failure;
     if (failure && !waiting_) waiting_ = under_way_;
     // One failure is common, and mended by the next try.
-    if (failure && failures_ == 1) warnings_.push_back(fmt::format("uploads to {} are failing, and will be tried again: {}", mirror_->name(), *failure));
-    if (!failure && failures_ > 1) warnings_.push_back(fmt::format("uploads to {} work again", mirror_->name()));
+    if (failure && failures_ == 1)
+      warnings_.push_back(
+          fmt::format("uploads to {} are failing, and will be tried again: {}", mirror_->name(), *failure));
+    if (!failure && failures_ > 1)
+      warnings_.push_back(fmt::format("uploads to {} work again", mirror_->name()));
     failures_ = failure ? failures_ + 1 : 0;
     last_failure_ = failure.value_or("");
     has_work_ |= failure.has_value();
@@ -113,7 +124,9 @@ void Keeper::upload_until(const std::stop_token& stop) {
     changed_.notify_all();
     if (!failure) continue;
     const bool was_awaited = is_awaited_;
-    changed_.wait_for(lock, stop, Seconds(std::min(0.25 * std::pow(2, std::min(failures_, 10)), was_awaited ? 2.0 : 30.0)), [&] { return is_awaited_ != was_awaited; });
+    changed_.wait_for(
+        lock, stop, Seconds(std::min(0.25 * std::pow(2, std::min(failures_, 10)), was_awaited ? 2.0 : 30.0)),
+        [&] { return is_awaited_ != was_awaited; });
   }
 }
 

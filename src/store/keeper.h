@@ -32,9 +32,9 @@ class Keeper {
 
   // The store's latest report.
   std::optional<std::string> stored_progress();
-  // The newest whole checkpoint, here or in the store; it is here afterwards. If none is whole, `salvage` may cut one
-  // down to what is. Nothing if there has been none. Throws BadInput if all are damaged, or as `check` does, which sees
-  // each candidate before it can displace anything.
+  // The newest whole checkpoint, here or in the store; it is here afterwards. If none is whole, `salvage` may
+  // cut one down to what is. Nothing if there has been none. Throws BadInput if all are damaged, or as
+  // `check` does, which sees each candidate before it can displace anything.
   struct Search {
     std::function<void(const Checkpoint&, const std::string& where)> check;
     std::function<std::optional<Checkpoint>(const Checkpoint&)> salvage;
@@ -47,11 +47,12 @@ class Keeper {
   // Claims the store, and uploads `restored` if it is not there.
   void start(const std::optional<Checkpoint>& restored, const std::string& progress);
 
-  // After `start`, from any thread. The upload happens later, and a newer one replaces one that is still waiting.
+  // After `start`, from any thread. The upload happens later, and a newer one replaces one that is still
+  // waiting.
   void commit(const Checkpoint& checkpoint, const std::string& progress);
   void report(const std::string& progress);
-  // Waits until all is uploaded. It gives up at the first failure after `patience_seconds`, or at once if `is_urgent`.
-  // The cause, if it did.
+  // Waits until all is uploaded. It gives up at the first failure after `patience_seconds`, or at once if
+  // `is_urgent`. The cause, if it did.
   std::optional<std::string> flush(double patience_seconds, bool is_urgent);
 
   std::vector<std::string> take_warnings();

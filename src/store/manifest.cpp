@@ -49,8 +49,10 @@ std::string checksum_of(const Checkpoint& checkpoint) {
 }
 
 bool is_plain_path(const fs::path& path) {
-  return !path.empty() && path.is_relative() && path.native().find('\0') == std::string::npos && path.native().find("//") == std::string::npos &&
-         std::ranges::none_of(path, [](const fs::path& part) { return part.empty() || part == "." || part == ".."; });
+  return !path.empty() && path.is_relative() && path.native().find('\0') == std::string::npos &&
+         path.native().find("//") == std::string::npos &&
+         std::ranges::none_of(
+             path, [](const fs::path& part) { return part.empty() || part == "." || part == ".."; });
 }
 
 void check_paths(const Checkpoint& checkpoint, const std::string& origin) {
@@ -59,8 +61,11 @@ void check_paths(const Checkpoint& checkpoint, const std::string& origin) {
     if (blob.link_target) links.insert(blob.name);
   }
   for (const Blob& blob : checkpoint.blobs) {
-    bool is_safe = is_plain_path(blob.name) && (!blob.link_target || stays_inside(blob.name, *blob.link_target));
-    for (fs::path folder = fs::path(blob.name).parent_path(); is_safe && !folder.empty(); folder = folder.parent_path()) is_safe = !links.contains(folder);
+    bool is_safe =
+        is_plain_path(blob.name) && (!blob.link_target || stays_inside(blob.name, *blob.link_target));
+    for (fs::path folder = fs::path(blob.name).parent_path(); is_safe && !folder.empty();
+         folder = folder.parent_path())
+      is_safe = !links.contains(folder);
     if (!is_safe) throw Refused("{} is refused: its path '{}' leaves the folder", origin, blob.name);
   }
 }
@@ -83,27 +88,35 @@ std::set<std::string> Checkpoint::chunks() const {
   return all;
 }
 
-std::string manifest_text(const Checkpoint& checkpoint) { return json::to_lines(Manifest{kFormat, checksum_of(checkpoint), checkpoint}); }
+std::string manifest_text(const Checkpoint& checkpoint) {
+  return json::to_lines(Manifest{kFormat, checksum_of(checkpoint), checkpoint});
+}
 
 Checkpoint read_manifest(std::string_view text, const std::string& origin) {
   const int format = json::format_of(text);
-  if (format > kFormat) throw Refused("{} has format {}, from a newer trainfare; this one reads up to {}", origin, format, kFormat);
+  if (format > kFormat)
+    throw Refused("{} has format {}, from a newer trainfare; this one reads up to {}", origin, format,
+                  kFormat);
   auto manifest = json::from_text<Manifest>(text);
   if (manifest.checksum != checksum_of(manifest.checkpoint)) throw BadInput("it fails its checksum");
   for (const std::string& chunk : manifest.checkpoint.chunks()) {
-    if (!is_chunk_name(chunk)) throw Refused("{} is refused: its chunk '{}' leaves the folder", origin, chunk);
+    if (!is_chunk_name(chunk))
+      throw Refused("{} is refused: its chunk '{}' leaves the folder", origin, chunk);
   }
   check_paths(manifest.checkpoint, origin);
   return std::move(manifest.checkpoint);
 }
 
-bool is_chunk_name(std::string_view name) { return name.size() == 32 && name.find_first_not_of("0123456789abcdef") == std::string_view::npos; }
+bool is_chunk_name(std::string_view name) {
+  return name.size() == 32 && name.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
 
 bool stays_inside(const std::string& name, const std::string& link_target) {
   // In normal form, ".." comes only first, so it never follows another link.
   const fs::path target(link_target);
   const auto ups = std::ranges::count(target, "..");
-  return target.is_relative() && !target.empty() && target == target.lexically_normal() && ups < std::ranges::distance(fs::path(name).parent_path());
+  return target.is_relative() && !target.empty() && target == target.lexically_normal() &&
+         ups < std::ranges::distance(fs::path(name).parent_path());
 }
 
 }  // namespace trainfare::store

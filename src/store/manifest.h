@@ -1,7 +1,7 @@
 #pragma once
 
-// A checkpoint lists named blobs as runs of chunks. A chunk is a file named by its checksum, so checkpoints share
-// what has not changed.
+// A checkpoint lists named blobs as runs of chunks. A chunk is a file named by its checksum, so checkpoints
+// share what has not changed.
 
 #include <cstdint>
 #include <optional>
@@ -37,14 +37,16 @@ struct Checkpoint {
   [[nodiscard]] std::set<std::string> chunks() const;
 };
 
-// Damage can be passed over. This must stop the run: the manifest is as its writer meant it, and cannot be followed.
+// Damage can be passed over. This must stop the run: the manifest is as its writer meant it, and cannot be
+// followed.
 class Refused : public BadInput {
  public:
   using BadInput::BadInput;
 };
 
 std::string manifest_text(const Checkpoint& checkpoint);
-// Throws BadInput if it is damaged, and Refused, naming `origin`, if it has a later format or leaves its folder.
+// Throws BadInput if it is damaged, and Refused, naming `origin`, if it has a later format or leaves its
+// folder.
 Checkpoint read_manifest(std::string_view text, const std::string& origin);
 
 bool is_chunk_name(std::string_view name);

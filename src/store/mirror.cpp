@@ -18,7 +18,8 @@ constexpr std::size_t kKept = 3;
 constexpr std::size_t kMostReports = 8;
 constexpr std::size_t kWriterLetters = 17;
 
-// "FOLDER/GENERATION-ID-COUNT-CHECKSUM.json". With the checksum in the name, damage is never taken for a later format.
+// "FOLDER/GENERATION-ID-COUNT-CHECKSUM.json". With the checksum in the name, damage is never taken for a
+// later format.
 std::string writer_of(const std::string& path) { return path.substr(path.find('/') + 1, kWriterLetters); }
 std::string short_checksum(std::string_view text) { return checksum(bytes_of(text)).substr(0, 8); }
 
@@ -49,7 +50,9 @@ auto Mirror::patiently(const Action& action) {
 }
 
 Mirror::Mirror(const Address& address, fs::path scratch)
-    : name_(address.shown()), scratch_(std::move(scratch)), remote_(open_remote(address, cancel_.get_token())) {
+    : name_(address.shown()),
+      scratch_(std::move(scratch)),
+      remote_(open_remote(address, cancel_.get_token())) {
   sizes_ = patiently([&] { return remote_->list(); });
 }
 
@@ -130,7 +133,8 @@ std::optional<std::string> Mirror::pull(const Checkpoint& checkpoint, const Chec
 void Mirror::claim(const std::string& progress) {
   int generation = 0;
   for (const char* folder : {"manifests", "progress"}) {
-    for (const std::string& path : newest_first(folder)) generation = std::max(generation, std::stoi(writer_of(path)));
+    for (const std::string& path : newest_first(folder))
+      generation = std::max(generation, std::stoi(writer_of(path)));
   }
   writer_ = fmt::format("{:08}-{:08x}", generation + 1, std::random_device()());
   patiently([&] { publish(std::nullopt, CheckpointStore(scratch_), progress); });
@@ -145,13 +149,16 @@ void Mirror::clear() {
 }
 
 std::string Mirror::stage(std::string_view folder, const std::string& text) {
-  std::string path = fmt::format("{}/{}-{:09}-{}.json", folder, writer_, ++files_written_, short_checksum(text));
+  std::string path =
+      fmt::format("{}/{}-{:09}-{}.json", folder, writer_, ++files_written_, short_checksum(text));
   make_folder(scratch_ / folder);
   write_file_atomically(scratch_ / path, bytes_of(text));
   return path;
 }
 
-bool Mirror::has_chunk(const std::string& chunk) const { return sizes_.contains("chunks/" + chunk) && !damaged_chunks_.contains(chunk); }
+bool Mirror::has_chunk(const std::string& chunk) const {
+  return sizes_.contains("chunks/" + chunk) && !damaged_chunks_.contains(chunk);
+}
 
 bool Mirror::has_newest(const Checkpoint& checkpoint) const {
   const Remote::Paths paths = newest_first("manifests");
@@ -167,7 +174,8 @@ void Mirror::check_not_taken_over() const {
   }
 }
 
-void Mirror::publish(const std::optional<Checkpoint>& checkpoint, const CheckpointStore& local, const std::string& progress) {
+void Mirror::publish(const std::optional<Checkpoint>& checkpoint, const CheckpointStore& local,
+                     const std::string& progress) {
   Remote::Sizes expected;
   Remote::Paths fresh;
   for (const std::string& chunk : checkpoint ? checkpoint->chunks() : std::set<std::string>()) {
@@ -184,18 +192,22 @@ void Mirror::publish(const std::optional<Checkpoint>& checkpoint, const Checkpoi
   for (const std::string& path : fresh) damaged_chunks_.erase(fs::path(path).filename());
 
   Remote::Paths documents{stage("progress", progress)};
-  if (checkpoint) manifests_[documents.emplace_back(stage("manifests", manifest_text(*checkpoint)))] = checkpoint;
-  for (const std::string& path : documents) expected[path] = static_cast<std::int64_t>(fs::file_size(scratch_ / path));
+  if (checkpoint)
+    manifests_[documents.emplace_back(stage("manifests", manifest_text(*checkpoint)))] = checkpoint;
+  for (const std::string& path : documents)
+    expected[path] = static_cast<std::int64_t>(fs::file_size(scratch_ / path));
   remote_->upload(scratch_, documents);
   fs::remove_all(scratch_);
 
   sizes_ = remote_->list();
   check_not_taken_over();
   for (const auto& [path, bytes] : expected) {
-    if (const auto found = sizes_.find(path); found == sizes_.end() || found->second != bytes) throw Error("{} did not arrive", path);
+    if (const auto found = sizes_.find(path); found == sizes_.end() || found->second != bytes)
+      throw Error("{} did not arrive", path);
   }
   if (checkpoint) return remove_old();
-  if (const Remote::Paths reports = newest_first("progress"); reports.size() > kMostReports) remote_->remove({reports.begin() + 2, reports.end()});
+  if (const Remote::Paths reports = newest_first("progress"); reports.size() > kMostReports)
+    remote_->remove({reports.begin() + 2, reports.end()});
 }
 
 void Mirror::remove_old() {
@@ -207,7 +219,8 @@ void Mirror::remove_old() {
   for (const std::string& path : newest_first("manifests")) {
     const std::optional<Checkpoint>& checkpoint = manifests_.at(path);
     const std::set<std::string> chunks = checkpoint ? checkpoint->chunks() : std::set<std::string>();
-    const bool is_whole = checkpoint && std::ranges::all_of(chunks, [&](const std::string& chunk) { return has_chunk(chunk); });
+    const bool is_whole =
+        checkpoint && std::ranges::all_of(chunks, [&](const std::string& chunk) { return has_chunk(chunk); });
     if (whole_count == kKept) {
       old.push_back(path);
     } else {
@@ -221,7 +234,10 @@ void Mirror::remove_old() {
   for (const auto& [path, bytes] : sizes_) {
     const std::string name = path.substr(path.find('/') + 1);
     const bool is_chunk = path.starts_with("chunks/") && is_chunk_name(name.substr(0, name.find('.')));
-    if (is_chunk ? !listed.contains(name) : path.find(".json.") != std::string::npos && (path.ends_with(".part") || path.ends_with(".partial"))) old.push_back(path);
+    if (is_chunk ? !listed.contains(name)
+                 : path.find(".json.") != std::string::npos &&
+                       (path.ends_with(".part") || path.ends_with(".partial")))
+      old.push_back(path);
   }
   remote_->remove(old);
   for (const std::string& path : old) {

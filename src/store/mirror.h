@@ -2,8 +2,8 @@
 
 // A job's checkpoints and progress in a remote store. docs/formats.md has the layout.
 //
-// Nothing is ever overwritten: a file's name holds its writer's generation and a count. A process that begins to
-// write takes the next generation, and an earlier one that still lives stops when it sees that.
+// Nothing is ever overwritten: a file's name holds its writer's generation and a count. A process that begins
+// to write takes the next generation, and an earlier one that still lives stops when it sees that.
 
 #include <optional>
 #include <string>
@@ -41,9 +41,10 @@ class Mirror {
   void claim(const std::string& progress);
   void clear();
 
-  // Uploads the chunks that are new, then the manifest and the report; confirms that all arrived; and only then
-  // removes what is no longer kept. One try. Throws TakenOver or Error.
-  void publish(const std::optional<Checkpoint>& checkpoint, const CheckpointStore& local, const std::string& progress);
+  // Uploads the chunks that are new, then the manifest and the report; confirms that all arrived; and only
+  // then removes what is no longer kept. One try. Throws TakenOver or Error.
+  void publish(const std::optional<Checkpoint>& checkpoint, const CheckpointStore& local,
+               const std::string& progress);
   // From any thread. Every call from now on fails.
   void cancel() { cancel_.request_stop(); }
 
@@ -63,7 +64,7 @@ class Mirror {
   std::filesystem::path scratch_;
   std::stop_source cancel_;
   std::unique_ptr<Remote> remote_;
-  Remote::Sizes sizes_;  // As last listed.
+  Remote::Sizes sizes_;                                         // As last listed.
   std::map<std::string, std::optional<Checkpoint>> manifests_;  // Nothing for a damaged one.
   std::set<std::string> damaged_chunks_;
   std::string writer_;  // "GENERATION-ID"

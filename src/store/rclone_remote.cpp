@@ -32,21 +32,26 @@ std::string rclone_program() {
 // Where Google's libraries look before they turn to the metadata service.
 bool has_google_credentials() {
   std::error_code ignored;
-  return !variable("GOOGLE_APPLICATION_CREDENTIALS").empty() || fs::exists(variable("HOME") + "/.config/gcloud/application_default_credentials.json", ignored);
+  return !variable("GOOGLE_APPLICATION_CREDENTIALS").empty() ||
+         fs::exists(variable("HOME") + "/.config/gcloud/application_default_credentials.json", ignored);
 }
 
 class RcloneRemote final : public Remote {
  public:
-  RcloneRemote(const Address& address, std::stop_token cancel) : address_(address), root_(address.url), cancel_(std::move(cancel)) {
+  RcloneRemote(const Address& address, std::stop_token cancel)
+      : address_(address), root_(address.url), cancel_(std::move(cancel)) {
     // A mistyped bucket must be an error, and not a new bucket.
-    settings_ = {"RCLONE_S3_NO_CHECK_BUCKET=true", "RCLONE_GCS_NO_CHECK_BUCKET=true", "RCLONE_GCS_BUCKET_POLICY_ONLY=true"};
+    settings_ = {"RCLONE_S3_NO_CHECK_BUCKET=true", "RCLONE_GCS_NO_CHECK_BUCKET=true",
+                 "RCLONE_GCS_BUCKET_POLICY_ONLY=true"};
     if (!address.uses_machine_credentials) settings_.emplace_back("AWS_EC2_METADATA_DISABLED=true");
     static const RE2 url(R"((?i)^([a-z0-9]+)://(.*))");
     std::string scheme;
     std::string path;
     if (!RE2::FullMatch(address.url, url, &scheme, &path)) return;
     if (path.empty() || path.substr(0, path.find('/')).find('@') != std::string::npos) {
-      throw BadInput("{} should name a bucket and a path, and no credentials; those belong in the environment", address.shown());
+      throw BadInput(
+          "{} should name a bucket and a path, and no credentials; those belong in the environment",
+          address.shown());
     }
     scheme = letters_and_digits(scheme);
     if (scheme == "s3") {
@@ -54,13 +59,16 @@ class RcloneRemote final : public Remote {
     } else if (scheme == "gs" || scheme == "gcs") {
       use_google(path);
     } else {
-      throw BadInput("a store is a folder, s3://, gs:// or an rclone remote such as name:path, not {}://", scheme);
+      throw BadInput("a store is a folder, s3://, gs:// or an rclone remote such as name:path, not {}://",
+                     scheme);
     }
   }
 
   Sizes list() override {
-    std::vector<std::string> arguments{"lsf", "--recursive", "--max-depth=2", "--files-only", "--fast-list", "--format=sp", "--separator= "};
-    arguments.insert(arguments.end(), {fmt::format("--include=/{{{}}}/*", fmt::join(kFolders, ",")), "--", root_});
+    std::vector<std::string> arguments{"lsf",         "--recursive", "--max-depth=2", "--files-only",
+                                       "--fast-list", "--format=sp", "--separator= "};
+    arguments.insert(arguments.end(),
+                     {fmt::format("--include=/{{{}}}/*", fmt::join(kFolders, ",")), "--", root_});
     std::istringstream lines(run(arguments, {}, true));
     Sizes sizes;
     std::string path;
@@ -68,8 +76,12 @@ class RcloneRemote final : public Remote {
     return sizes;
   }
 
-  void upload(const fs::path& from, const Paths& paths) override { copy(fs::absolute(from).string(), root_, paths); }
-  void download(const Paths& paths, const fs::path& to) override { copy(root_, fs::absolute(to).string(), paths); }
+  void upload(const fs::path& from, const Paths& paths) override {
+    copy(fs::absolute(from).string(), root_, paths);
+  }
+  void download(const Paths& paths, const fs::path& to) override {
+    copy(root_, fs::absolute(to).string(), paths);
+  }
   void remove(const Paths& paths) override {
     if (!paths.empty()) run({"delete", "--files-from-raw=-", "--no-traverse", "--", root_}, paths, true);
   }
@@ -77,10 +89,13 @@ class RcloneRemote final : public Remote {
  private:
   void use_s3(const std::string& path) {
     root_ = ":s3:" + path;
-    const std::string endpoint = variable("AWS_ENDPOINT_URL_S3").empty() ? variable("AWS_ENDPOINT_URL") : variable("AWS_ENDPOINT_URL_S3");
-    const std::string region = variable("AWS_REGION").empty() ? variable("AWS_DEFAULT_REGION") : variable("AWS_REGION");
+    const std::string endpoint = variable("AWS_ENDPOINT_URL_S3").empty() ? variable("AWS_ENDPOINT_URL")
+                                                                         : variable("AWS_ENDPOINT_URL_S3");
+    const std::string region =
+        variable("AWS_REGION").empty() ? variable("AWS_DEFAULT_REGION") : variable("AWS_REGION");
     const bool is_amazon = endpoint.empty() && variable("RCLONE_S3_ENDPOINT").empty();
-    settings_.insert(settings_.end(), {"RCLONE_S3_ENV_AUTH=true", is_amazon ? "RCLONE_S3_PROVIDER=AWS" : "RCLONE_S3_PROVIDER=Other"});
+    settings_.insert(settings_.end(), {"RCLONE_S3_ENV_AUTH=true",
+                                       is_amazon ? "RCLONE_S3_PROVIDER=AWS" : "RCLONE_S3_PROVIDER=Other"});
     if (!endpoint.empty()) settings_.push_back("RCLONE_S3_ENDPOINT=" + endpoint);
     if (!region.empty()) settings_.push_back("RCLONE_S3_REGION=" + region);
   }
@@ -89,19 +104,27 @@ class RcloneRemote final : public Remote {
     root_ = ":gcs:" + path;
     if (has_google_credentials() || address_.uses_machine_credentials) {
       settings_.emplace_back("RCLONE_GCS_ENV_AUTH=true");
-    } else if (variable("RCLONE_GCS_SERVICE_ACCOUNT_FILE").empty() && variable("RCLONE_GCS_ENDPOINT").empty()) {
-      throw BadInput("{} needs credentials: set GOOGLE_APPLICATION_CREDENTIALS, run `gcloud auth application-default login`, or on a Google machine add --machine-credentials", address_.shown());
+    } else if (variable("RCLONE_GCS_SERVICE_ACCOUNT_FILE").empty() &&
+               variable("RCLONE_GCS_ENDPOINT").empty()) {
+      throw BadInput(
+          "{} needs credentials: set GOOGLE_APPLICATION_CREDENTIALS, run `gcloud auth application-default "
+          "login`, or on a Google machine add --machine-credentials",
+          address_.shown());
     }
   }
 
   void copy(const std::string& from, const std::string& to, const Paths& paths) {
-    if (!paths.empty()) run({"copy", "--files-from-raw=-", "--no-traverse", "--no-check-dest", "--transfers=8", "--", from, to}, paths, false);
+    if (!paths.empty())
+      run({"copy", "--files-from-raw=-", "--no-traverse", "--no-check-dest", "--transfers=8", "--", from, to},
+          paths, false);
   }
 
   std::string run(std::vector<std::string> arguments, const Paths& paths, bool may_be_absent) {
     // The caller retries, and knows how long it may.
-    arguments.insert(arguments.begin(), {rclone_program(), "--quiet", "--retries=1", "--low-level-retries=2", "--contimeout=15s", "--timeout=60s", "--ask-password=false"});
-    const HelperResult result = run_helper(arguments, settings_, fmt::format("{}\n", fmt::join(paths, "\n")), cancel_);
+    arguments.insert(arguments.begin(), {rclone_program(), "--quiet", "--retries=1", "--low-level-retries=2",
+                                         "--contimeout=15s", "--timeout=60s", "--ask-password=false"});
+    const HelperResult result =
+        run_helper(arguments, settings_, fmt::format("{}\n", fmt::join(paths, "\n")), cancel_);
     if (result.exit_status == 0) return result.output;
     if (result.exit_status == kFolderNotFound && may_be_absent) return {};
     if (cancel_.stop_requested()) throw Error("time ran out");
@@ -111,10 +134,12 @@ class RcloneRemote final : public Remote {
   [[nodiscard]] std::string cause_in(const HelperResult& result) const {
     const std::string_view all = trimmed(result.errors);
     std::string cause = without_secrets(all.substr(all.rfind('\n') + 1), address_.url);
-    static const RE2 noise(R"(^[\d/]+ [\d:]+ (\w+ ?: )?(Failed to .*?(last error was)?: )?|(RequestID|HostID): [^,]*, |exceeded maximum number of attempts, \d+, |https response error StatusCode: 0, )");
+    static const RE2 noise(
+        R"(^[\d/]+ [\d:]+ (\w+ ?: )?(Failed to .*?(last error was)?: )?|(RequestID|HostID): [^,]*, |exceeded maximum number of attempts, \d+, |https response error StatusCode: 0, )");
     RE2::GlobalReplace(&cause, noise, "");
     if (cause.find("IMDS") != std::string::npos && !address_.uses_machine_credentials) {
-      return "there are no AWS credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or on EC2 add --machine-credentials";
+      return "there are no AWS credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or on EC2 add "
+             "--machine-credentials";
     }
     return cause.empty() ? fmt::format("exit status {}", result.exit_status) : cause.substr(0, 400);
   }
@@ -127,6 +152,8 @@ class RcloneRemote final : public Remote {
 
 }  // namespace
 
-std::unique_ptr<Remote> open_rclone(const Address& address, const std::stop_token& cancel) { return std::make_unique<RcloneRemote>(address, cancel); }
+std::unique_ptr<Remote> open_rclone(const Address& address, const std::stop_token& cancel) {
+  return std::make_unique<RcloneRemote>(address, cancel);
+}
 
 }  // namespace trainfare::store

@@ -11,14 +11,16 @@ constexpr std::string_view kFileScheme = "file://";
 
 // As for rclone itself, "name:path" is a remote unless a slash comes before the colon.
 bool Address::is_folder() const {
-  return url.starts_with(kFileScheme) || url.find(':') == std::string::npos || url.find('/') < url.find_first_of(":,");
+  return url.starts_with(kFileScheme) || url.find(':') == std::string::npos ||
+         url.find('/') < url.find_first_of(":,");
 }
 
 std::string Address::shown() const { return without_secrets(url); }
 
 std::unique_ptr<Remote> open_remote(const Address& address, const std::stop_token& cancel) {
   if (!address.is_folder()) return open_rclone(address, cancel);
-  return open_folder(address.url.substr(address.url.starts_with(kFileScheme) ? kFileScheme.size() : 0), cancel);
+  return open_folder(address.url.substr(address.url.starts_with(kFileScheme) ? kFileScheme.size() : 0),
+                     cancel);
 }
 
 }  // namespace trainfare::store

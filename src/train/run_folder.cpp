@@ -16,7 +16,8 @@ std::string difference(const record::RunRecord& run, const record::Job& job) {
 
 void refuse_other_job(const record::RunRecord& run, const record::Job& job, const std::string& where) {
   if (const std::string found = difference(run, job); !found.empty()) {
-    throw BadInput("{} holds a different job, with {}; choose another, or replace it with --restart", where, found);
+    throw BadInput("{} holds a different job, with {}; choose another, or replace it with --restart", where,
+                   found);
   }
 }
 
@@ -25,7 +26,8 @@ void refuse_other_job(const record::RunRecord& run, const record::Job& job, cons
 RunFolder::RunFolder(const fs::path& path, const std::optional<store::Address>& store)
     : path_(path), lock_(path, FolderLock::IfTaken::refuse), keeper_(path / "checkpoints", 3, store) {}
 
-RunFolder::Restored RunFolder::restore(const record::Job& job, Session& session, std::vector<std::string>& warnings) {
+RunFolder::Restored RunFolder::restore(const record::Job& job, Session& session,
+                                       std::vector<std::string>& warnings) {
   const store::CheckpointStore& local = keeper_.local();
   std::optional<record::RunRecord> own;
   try {
@@ -36,20 +38,28 @@ RunFolder::Restored RunFolder::restore(const record::Job& job, Session& session,
   if (own) refuse_other_job(*own, job, path_.string());
   std::optional<record::RunRecord> stored;
   if (const auto text = keeper_.stored_progress()) {
-    refuse_other_job(stored.emplace(record::from_json(*text, "the store")), job, keeper_.store_name().value_or(""));
+    refuse_other_job(stored.emplace(record::from_json(*text, "the store")), job,
+                     keeper_.store_name().value_or(""));
   }
 
-  const auto record_of = [&](const store::Checkpoint& checkpoint) { return record::from_json(local.text_of(checkpoint.blob(record::kFileName)), "a checkpoint"); };
-  const auto check = [&](const store::Checkpoint& checkpoint, const std::string& where) { refuse_other_job(record_of(checkpoint), job, where); };
+  const auto record_of = [&](const store::Checkpoint& checkpoint) {
+    return record::from_json(local.text_of(checkpoint.blob(record::kFileName)), "a checkpoint");
+  };
+  const auto check = [&](const store::Checkpoint& checkpoint, const std::string& where) {
+    refuse_other_job(record_of(checkpoint), job, where);
+  };
   Restored restored{keeper_.newest({check}, warnings)};
   if (restored.checkpoint) {
     restored.saved = record_of(*restored.checkpoint);
     for (const graph::VariableId id : session.variables().ids()) {
       const store::Blob& blob = restored.checkpoint->blob(session.variables()[id].name);
-      session.executable().write(id, [&](std::span<float> values) { local.read(blob, std::as_writable_bytes(values)); });
+      session.executable().write(
+          id, [&](std::span<float> values) { local.read(blob, std::as_writable_bytes(values)); });
     }
   } else if (fs::exists(path_ / kModelFileName)) {
-    throw BadInput("{} has a model but no checkpoint to resume; choose another --out, or replace it with --restart", path_.string());
+    throw BadInput(
+        "{} has a model but no checkpoint to resume; choose another --out, or replace it with --restart",
+        path_.string());
   }
   restored.latest = record::later_of(restored.saved, record::later_of(own, stored));
   return restored;

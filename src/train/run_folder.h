@@ -25,8 +25,8 @@ class RunFolder {
     std::optional<record::RunRecord> saved;   // The checkpoint's record.
     std::optional<record::RunRecord> latest;  // The last that was heard of the run.
   };
-  // Loads the newest whole checkpoint, from here or from the store, into the session. Throws BadInput rather than let
-  // `job` overwrite another job or a model that cannot be resumed.
+  // Loads the newest whole checkpoint, from here or from the store, into the session. Throws BadInput rather
+  // than let `job` overwrite another job or a model that cannot be resumed.
   Restored restore(const record::Job& job, Session& session, std::vector<std::string>& warnings);
   // The checkpoint holds the record too, so that the two can never disagree.
   void save_checkpoint(const record::RunRecord& run, const Session& session);

@@ -61,7 +61,8 @@ class Trainer {
       throw;
     }
     folder_.keeper().report(to_brief_json(run_));
-    const double patience = stopped_at_ ? *stopped_at_ + options_->grace_seconds - monotonic_seconds() : store::kLastUploadSeconds;
+    const double patience = stopped_at_ ? *stopped_at_ + options_->grace_seconds - monotonic_seconds()
+                                        : store::kLastUploadSeconds;
     std::optional<std::string> upload_failure = folder_.keeper().flush(patience, stopped_at_.has_value());
     hear_from_store();
     return {std::move(run_), folder_.path(), std::move(upload_failure)};
@@ -71,7 +72,8 @@ class Trainer {
   void start() {
     if (options_->restart) folder_.clear();
     std::vector<std::string> warnings = session_.warnings();
-    const RunFolder::Restored restored = options_->restart ? RunFolder::Restored{} : folder_.restore(job_, session_, warnings);
+    const RunFolder::Restored restored =
+        options_->restart ? RunFolder::Restored{} : folder_.restore(job_, session_, warnings);
     if (restored.saved) {
       resume(*restored.saved, warnings);
     } else {
@@ -87,9 +89,11 @@ class Trainer {
     run_.status = record::status::kRunning;
     run_.total_steps = std::max(total_steps_, run_.steps);
     run_.target_accuracy = options_->target_accuracy;
-    if (job_.data == data::kSynthetic) warnings.emplace_back("the data are synthetic: the timing holds, but the accuracy means nothing");
+    if (job_.data == data::kSynthetic)
+      warnings.emplace_back("the data are synthetic: the timing holds, but the accuracy means nothing");
     save_record();  // Claims the folder for this job.
-    if (has_work_ || !folder_.keeper().is_stored(restored.checkpoint)) folder_.keeper().start(restored.checkpoint, to_brief_json(run_));
+    if (has_work_ || !folder_.keeper().is_stored(restored.checkpoint))
+      folder_.keeper().start(restored.checkpoint, to_brief_json(run_));
     last_saved_at_ = last_reported_at_ = monotonic_seconds();
     observer_->started(run_, folder_.path());
     for (const std::string& warning : warnings) warn(warning);

@@ -27,6 +27,7 @@ class Program:
     def __init__(self, folder, executable=PROGRAM):
         self.folder = folder
         self.executable = executable
+        self.processes = []
         self.environment = {
             "PATH": os.defpath,
             "XDG_CACHE_HOME": str(folder / "cache"),
@@ -40,9 +41,15 @@ class Program:
             "encoding": "utf-8",
             "errors": "replace",
         } | options
-        return subprocess.Popen(
-            [self.executable, *map(str, arguments)], cwd=self.folder, env=self.environment, **options
-        )
+        command = [self.executable, *map(str, arguments)]
+        self.processes.append(subprocess.Popen(command, cwd=self.folder, env=self.environment, **options))
+        return self.processes[-1]
+
+    def end_processes(self):
+        """Those that a failed test left running."""
+        for process in self.processes:
+            process.kill()
+            process.wait()
 
     def run(self, *arguments, code=0, **options):
         process = self.start(*arguments, **options)
@@ -51,7 +58,7 @@ class Program:
         return subprocess.CompletedProcess(process.args, code, stdout, stderr)
 
     def json(self, *arguments, **options):
-        return json.loads(self.run(*arguments, "--json", **options).stdout)
+        return json.loads(self.run(arguments[0], "--json", *arguments[1:], **options).stdout)
 
     def measure(self, contents, *arguments):
         """The record of a file named "log" with these contents."""

@@ -86,7 +86,7 @@ class WeightGradientTiles {
   // Writes each tile to place(first element, thread), and then calls use(that address, first element, count).
   template <class Place, class Use>
   void run(const Place& place, const Use& use) {
-    pack_->run(machine_->stream(), {{DNNL_ARG_FROM, g_.data()}, {DNNL_ARG_TO, packed_g_.data()}});
+    if (pack_) pack_->run(machine_->stream(), {{DNNL_ARG_FROM, g_.data()}, {DNNL_ARG_TO, packed_g_.data()}});
     machine_->pool().for_each(tiles(), [&](std::int64_t tile, int thread) {
       const std::int64_t first = tile * tile_elements();
       float* gradient = place(first, thread);

@@ -28,13 +28,13 @@ std::string without_tags(std::string_view html) {
 }
 
 Observation step_and_metrics_in(const std::map<std::string, double>& entry) {
-    Observation seen;
-    for (const auto& [key, value] : entry) {
-      const std::optional<Meaning> meaning = key == "train_loss" ? std::nullopt : meaning_of(key);
-      if (meaning && (set_of({meaning->field}) & (kMetrics | set_of({Field::step}))) != 0)
-        seen.set(meaning->field, value);
-    }
-return seen;
+  Observation seen;
+  for (const auto& [key, value] : entry) {
+    const std::optional<Meaning> meaning = key == "train_loss" ? std::nullopt : meaning_of(key);
+    if (meaning && (set_of({meaning->field}) & (kMetrics | set_of({Field::step}))) != 0)
+      seen.set(meaning->field, value);
+  }
+  return seen;
 }
 
 }  // namespace
