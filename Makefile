@@ -24,7 +24,7 @@ demo: all
 test: build/build.ninja .env/dev/.installed
 	@$(CMAKE) --build build
 	build/unit_tests --gtest_brief=1
-	$(PYTHON) -m pytest
+	$(PYTHON) -m pytest --numprocesses 3
 
 sanitize: build/sanitize/build.ninja .env/dev/.installed
 	@$(CMAKE) --build build/sanitize --target unit_tests engine_driver

@@ -32,7 +32,7 @@ ldd build/trainfare | sed -n 's/.* => \(.*\) (0x.*/\1/p' | while read -r library
   copy_licenses "$(grep -lF "\"lib/$(basename "$file")\"" "$environment"/conda-meta/*.json | head -n 1)"
 done
 # These are compiled into the program itself.
-for package in cli11 libarchive nlohmann_json; do
+for package in cli11 eigen libarchive nlohmann_json; do
   copy_licenses "$(echo "$environment/conda-meta/$package"-[0-9]*.json)"
 done
 sort -u -o "$stage/licenses/INDEX" "$stage/licenses/INDEX"

@@ -22,8 +22,10 @@ bool may_be_settings(const std::string& name) {
 
 bool is_worth_resuming(const store::Checkpoint& checkpoint, const record::RunRecord& saved) {
   const Tree tree = tree_of(checkpoint);
+  // Settings are written anew at each start, so only what is written more often than that is state.
+  const bool is_often_rewritten = checkpoint.step > 2 * std::max<std::int64_t>(1, saved.stretches);
   return !tree.empty() &&
-         (saved.steps > 0 || checkpoint.step > 2 ||
+         (saved.steps > 0 || is_often_rewritten ||
           !std::ranges::all_of(tree, [](const auto& entry) { return may_be_settings(entry.first); }));
 }
 
