@@ -62,6 +62,7 @@ std::optional<double> seconds_in_unit(std::string_view unit) {
        {"μs", 1e-6},     {"ns", 1e-9}, {"msec", 1e-3}, {"millisecond", 1e-3}, {"m", 60},    {"min", 60},
        {"minute", 60},   {"h", 3600},  {"hr", 3600},   {"hour", 3600},        {"d", 86400}, {"day", 86400},
        {"week", 604800}, {"秒", 1},    {"分", 60},     {"時間", 3600},        {"日", 86400}});
+  if (unit == "s" || unit == "sec") return 1;  // Most lines of most logs.
   if (unit.size() > 2 && unit.ends_with('s') && unit[0] > 0) unit.remove_suffix(1);
   const auto lower = [](char letter) {
     return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;

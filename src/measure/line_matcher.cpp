@@ -32,15 +32,26 @@ constexpr std::array<Kind, 256> kKinds = [] {
   return kinds;
 }();
 
-constexpr std::array<char, 256> kShapeLetters = [] {
-  std::array<char, 256> letters{};
-  for (std::size_t i = 0; i < letters.size(); ++i) {
-    letters[i] = kKinds[i] == wide    ? '\x80'
-                 : kKinds[i] == digit ? '0'
-                 : kKinds[i] == blank ? ' '
-                                      : static_cast<char>(i);
+struct ShapeStep {
+  char letter = 0;
+  std::uint8_t advance = 0;
+};
+
+// By the kind of the letter before, and the letter. A digit straight after a word is kept, to tell top1 from
+// top5.
+constexpr auto kShapeSteps = [] {
+  std::array<std::array<ShapeStep, 256>, hashes + 1> steps{};
+  for (std::size_t before = 0; before < steps.size(); ++before) {
+    for (std::size_t i = 0; i < kKinds.size(); ++i) {
+      const Kind kind = kKinds[i];
+      steps[before][i].letter = kind == wide                      ? '\x80'
+                                : kind == digit && before != word ? '0'
+                                : kind == blank                   ? ' '
+                                                                  : static_cast<char>(i);
+      steps[before][i].advance = kind <= word || kind != before ? 1 : 0;
+    }
   }
-  return letters;
+  return steps;
 }();
 
 RE2::Options options_with(std::int64_t most_bytes) {
@@ -140,7 +151,6 @@ LineMatcher::LineMatcher(std::span<const Format> formats) : patterns_(std::make_
 
 LineMatcher::~LineMatcher() = default;
 
-// A digit straight after a letter is kept, to tell top1 from top5.
 std::string_view LineMatcher::reduce(std::string_view line) {
   char* const shape = shape_.data();
   std::uint16_t* const places = places_.data();
@@ -148,11 +158,11 @@ std::string_view LineMatcher::reduce(std::string_view line) {
   Kind before = plain;
   for (std::size_t i = 0; i < line.size(); ++i) {
     const auto letter = static_cast<unsigned char>(line[i]);
-    const Kind kind = kKinds[letter];
-    shape[length] = static_cast<char>(kShapeLetters[letter] | (before == word && kind == digit ? letter : 0));
+    const ShapeStep step = kShapeSteps[before][letter];
+    shape[length] = step.letter;
     places[length] = static_cast<std::uint16_t>(i);
-    length += static_cast<std::size_t>(kind <= word) | static_cast<std::size_t>(kind != before);
-    before = kind;
+    length += step.advance;
+    before = kKinds[letter];
   }
   places[length] = static_cast<std::uint16_t>(line.size());
   return {shape, length};
@@ -174,7 +184,9 @@ const std::vector<LineMatcher::Match>& LineMatcher::match(std::string_view line,
   }
 
   // A cut line still counts if it has the shape of an earlier one, and its last number is no shorter.
-  const std::size_t last_number = line_.find_last_not_of("0123456789.:") + 1;
+  const auto is_of_a_number = [](char letter) { return (letter >= '0' && letter <= ':') || letter == '.'; };
+  std::size_t last_number = line_.size();
+  while (last_number > 0 && is_of_a_number(line_[last_number - 1])) --last_number;
   const std::size_t earlier_length =
       std::exchange(found->second.last_number_length, line_.size() - last_number);
   const bool is_whole = is_complete || (!is_new && line_.size() - last_number >= earlier_length);

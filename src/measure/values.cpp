@@ -25,7 +25,9 @@ std::optional<Reading> take_number(std::string_view& text) {
   const char* place = text.begin();
   while (place != end && (is_digit(*place) || *place == '-')) ++place;
   if (place != end && *place == '.') {
-    for (++place; place != end && is_digit(*place); ++place) reading.rounding /= 10;
+    double scale = 1;
+    for (++place; place != end && is_digit(*place); ++place) scale *= 10;
+    reading.rounding = 1 / scale;
   }
   if (int exponent = 0; place != end && (*place == 'e' || *place == 'E')) {
     std::from_chars(place + (place[1] == '+' ? 2 : 1), end, exponent);
@@ -36,7 +38,7 @@ std::optional<Reading> take_number(std::string_view& text) {
 }
 
 void skip_any(std::string_view& text, std::string_view letters) {
-  while (!text.empty() && letters.find(text.front()) != std::string_view::npos) text.remove_prefix(1);
+  while (!text.empty() && std::ranges::count(letters, text.front()) > 0) text.remove_prefix(1);
 }
 
 std::optional<Reading> take_clock_seconds(std::string_view& text, Reading first) {
@@ -74,10 +76,13 @@ std::optional<Reading> read_time_of_day(std::string_view text) {
     text.remove_prefix(1);
     second = {static_cast<double>(take_digits(text)), 1};
     if (text.starts_with('.') || text.starts_with(',')) {
+      double scale = 1;
       for (text.remove_prefix(1); !text.empty() && is_digit(text.front()); text.remove_prefix(1)) {
-        second.rounding /= 10;
-        second.value += (text.front() - '0') * second.rounding;
+        if (scale >= 1e9) continue;
+        scale *= 10;
+        second.value = (second.value * 10) + (text.front() - '0');
       }
+      second = {second.value / scale, 1 / scale};
     }
   }
   skip_any(text, " ");
@@ -120,7 +125,8 @@ std::optional<Reading> read_seconds(std::string_view text) {
     if (part) part = take_clock_seconds(text, *part);
     if (!part || !std::isfinite(part->value)) return std::nullopt;
     skip_any(text, " ");
-    const std::string_view unit = text.substr(0, text.find_first_of("0123456789 ,"));
+    const auto ends_unit = [](char letter) { return is_digit(letter) || letter == ' ' || letter == ','; };
+    const std::string_view unit(text.begin(), std::ranges::find_if(text, ends_unit));
     const std::optional<double> scale = unit.empty() ? 1 : seconds_in_unit(unit);
     if (!scale) return std::nullopt;
     total = {total.value + (part->value * *scale), part->rounding * *scale};
@@ -159,7 +165,9 @@ Reading whole_batch(Reading throughput, Reading step_time) {
   const double doubt =
       ((throughput.rounding * step_time.value) + (step_time.rounding * throughput.value)) / 2;
   for (int power = 20; power > 0; --power) {
-    const double rounded = std::ldexp(std::round(std::ldexp(batch, -power)), power);
+    const auto unit = static_cast<double>(1U << static_cast<unsigned>(power));
+    if (unit > 2 * batch && power != 4) continue;
+    const double rounded = std::round(batch / unit) * unit;
     // A round decimal number is as likely as a multiple of a small power of two.
     const double hundreds = power == 4 ? std::round(batch / 50) * 50 : 0;
     for (const double candidate : {rounded, hundreds}) {
@@ -236,7 +244,9 @@ std::optional<Reading> Timestamps::read(std::string_view text) {
   } else {
     std::size_t start = colon;
     while (start > 0 && colon - start < 2 && is_digit(text[start - 1])) --start;
-    date = date_in(text.substr(0, start));
+    if (text.substr(0, start) != last_date_text_)
+      last_date_ = date_in(last_date_text_ = text.substr(0, start));
+    date = last_date_;
     const std::optional<Reading> time_of_day = read_time_of_day(text.substr(start));
     if (!time_of_day) return std::nullopt;
     time = *time_of_day;

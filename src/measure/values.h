@@ -4,6 +4,7 @@
 
 #include <array>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "measure/observation.h"
@@ -49,6 +50,8 @@ class Timestamps {
 
   std::array<std::optional<Known>, 4> latest_;  // By the count of a date's numbers: loggers differ in that.
   std::optional<double> latest_seconds_;
+  std::string last_date_text_;  // Most lines repeat it.
+  Date last_date_;
 };
 
 }  // namespace trainfare::measure
