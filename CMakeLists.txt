@@ -14,6 +14,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${TRAINFARE_WARNINGS_AS_ERRORS})
 
+include(cmake/unity.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/modules.cmake)
 

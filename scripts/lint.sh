@@ -20,7 +20,8 @@ mypy
 
 # Clang must read the same standard library as the compiler. One instruction set is enough for the kernels.
 toolchain=$PWD/.env/build
-cpp_files | grep '\.cpp$' | xargs -n 1 -P "$(nproc)" clang-tidy --quiet -p build \
-  --extra-arg="--gcc-install-dir=$(dirname "$("$toolchain/bin/g++" -print-libgcc-file-name)")" \
-  --extra-arg="--sysroot=$("$toolchain/bin/g++" -print-sysroot)" \
-  --extra-arg="-isystem$toolchain/include" --extra-arg=-DHWY_COMPILE_ONLY_STATIC
+not_embedded='^(?!.*/build/src/[a-z]+/[a-z_]+\.cpp$)'
+run-clang-tidy -quiet -hide-progress -j "$(nproc)" -p build \
+  -extra-arg="--gcc-install-dir=$(dirname "$("$toolchain/bin/g++" -print-libgcc-file-name)")" \
+  -extra-arg="--sysroot=$("$toolchain/bin/g++" -print-sysroot)" \
+  -extra-arg="-isystem$toolchain/include" -extra-arg=-DHWY_COMPILE_ONLY_STATIC "$not_embedded"

@@ -10,6 +10,9 @@ trainfare_module(backend
   LIBRARIES DNNL::dnnl hwy::hwy Threads::Threads
   TESTS cpu/cpu_backend_test.cpp)
 
+# Highway has each of these include itself, once for each instruction set.
+set_source_files_properties(${vector_kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # Leaves the baseline, AVX2, AVX-512 and AVX-512 with bf16; each further one would only lengthen the build.
 target_compile_definitions(backend PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")

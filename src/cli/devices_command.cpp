@@ -9,12 +9,12 @@
 namespace trainfare::cli {
 namespace {
 
-struct Listing {
+struct DeviceListing {
   devices::Host host = devices::describe_host();
   backend::Description cpu = backend::open_backend("cpu", 1)->describe();
 };
 
-void fields(const Listing& listing, auto field) {
+void fields(const DeviceListing& listing, auto field) {
   field("cpu", listing.host.cpu);
   field("cores", listing.host.cores);
   field("memory_bytes", listing.host.memory_bytes);
@@ -23,7 +23,7 @@ void fields(const Listing& listing, auto field) {
   field("devices", devices::catalog());
 }
 
-std::string to_text(const Listing& listing) {
+std::string to_text(const DeviceListing& listing) {
   constexpr auto kRight = report::Table::Align::right;
   report::Table table(
       {{"device"}, {"fp32", kRight}, {"tf32", kRight}, {"half", kRight}, {"GB", kRight}, {"GB/s", kRight}});
@@ -51,7 +51,7 @@ class DevicesCommand final : public Command {
   void declare(Arguments& arguments) override { arguments.flag("--json", "Print them as JSON", is_json_); }
 
   ExitCode run() override {
-    const Listing listing;
+    const DeviceListing listing;
     print_result(is_json_ ? json::to_text(listing) + "\n" : to_text(listing));
     suggest_next("bench", is_json_);
     return ExitCode::success;

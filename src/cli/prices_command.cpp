@@ -17,7 +17,7 @@ namespace {
 constexpr const char* kCatalogueUrl =
     "https://raw.githubusercontent.com/skypilot-org/skypilot-catalog/master/catalogs/v8";
 
-struct Listing {
+struct PriceListing {
   struct Source {
     const plan::PriceList* list;
     std::vector<std::string> regions;
@@ -29,7 +29,7 @@ struct Listing {
   std::vector<Row> rows;
 };
 
-void fields(const Listing::Source& source, auto field) {
+void fields(const PriceListing::Source& source, auto field) {
   field("provider", source.list->provider);
   field("date", source.list->date);
   field("age_days", plan::days_since(source.list->date));
@@ -37,7 +37,7 @@ void fields(const Listing::Source& source, auto field) {
   field("regions", source.regions);
 }
 
-void fields(const Listing::Row& row, auto field) {
+void fields(const PriceListing::Row& row, auto field) {
   field("provider", row.offer.provider);
   field("instance", row.offer.instance);
   field("region", row.offer.region);
@@ -47,12 +47,12 @@ void fields(const Listing::Row& row, auto field) {
   field("price_per_hour", row.offer.price_per_hour);
 }
 
-void fields(const Listing& listing, auto field) {
+void fields(const PriceListing& listing, auto field) {
   field("lists", listing.sources);
   field("offers", listing.rows);
 }
 
-std::string sources_text(const Listing& listing, bool names_regions) {
+std::string sources_text(const PriceListing& listing, bool names_regions) {
   std::string text;
   for (const auto& [list, regions] : listing.sources) {
     std::set<std::string> names;
@@ -66,7 +66,7 @@ std::string sources_text(const Listing& listing, bool names_regions) {
 }
 
 // The least that one device of each kind costs.
-std::string offers_text(const Listing& listing) {
+std::string offers_text(const PriceListing& listing) {
   const auto each = [](const plan::Offer& offer) {
     return offer.price_per_hour.value_or(0) / static_cast<double>(offer.device_count);
   };
@@ -127,7 +127,7 @@ class PricesCommand final : public Command {
     for (const std::string& warning : updates_ ? std::vector<std::string>() : warnings)
       say("warning: ", warning);
 
-    Listing listing;
+    PriceListing listing;
     for (const plan::PriceList& list : lists) {
       const std::set<std::string> regions = plan::regions_in({&list, 1});
       listing.sources.push_back({&list, {regions.begin(), regions.end()}});

@@ -4,7 +4,7 @@
 
 namespace trainfare::plan {
 
-CaveatText text_of(Caveat caveat) {
+CaveatText wording_of(Caveat caveat) {
   static constexpr auto kTexts = std::to_array<CaveatText>({
       {"too-little-memory", "The job does not fit this device's memory."},
       {"not-portable", "A PyTorch or Keras job is not portable to a TPU as it stands."},

@@ -24,6 +24,6 @@ struct CaveatText {
   std::string_view id;
   std::string_view sentence;
 };
-CaveatText text_of(Caveat caveat);
+CaveatText wording_of(Caveat caveat);
 
 }  // namespace trainfare::plan

@@ -24,7 +24,7 @@ void fields(const Option& option, auto field) {
   };
   std::vector<std::string> caveats;
   caveats.reserve(option.caveats.size());
-  for (const Caveat caveat : option.caveats) caveats.emplace_back(text_of(caveat).id);
+  for (const Caveat caveat : option.caveats) caveats.emplace_back(wording_of(caveat).id);
   field("row", option.row);
   field("provider", offer.provider);
   field("instance", offer.instance);
@@ -57,7 +57,8 @@ void fields(const Option& option, auto field) {
 void fields(const Plan& plan, auto field) {
   std::map<std::string, std::string> caveats;
   for (const Option& option : plan.options) {
-    for (const Caveat caveat : option.caveats) caveats.emplace(text_of(caveat).id, text_of(caveat).sentence);
+    for (const Caveat caveat : option.caveats)
+      caveats.emplace(wording_of(caveat).id, wording_of(caveat).sentence);
   }
   field("format", 1);
   field("name", plan.name);

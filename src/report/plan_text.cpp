@@ -160,7 +160,7 @@ std::string plan_text(const plan::Plan& plan, bool shows_all) {
   }
   if (!text.ends_with("\n\n")) text += "\n";
   for (std::size_t i = 0; i < caveats.size(); ++i)
-    text += wrap(fmt::format("{}: {}", static_cast<char>('a' + i), text_of(caveats[i]).sentence));
+    text += wrap(fmt::format("{}: {}", static_cast<char>('a' + i), wording_of(caveats[i]).sentence));
   for (const std::string& note : plan.notes) text += wrap(printable(note));
   return text;
 }
@@ -187,7 +187,7 @@ std::string explanation_text(const Option& option) {
   add("time", option.itinerary.seconds, format_seconds);
   if (option.dollars) add("cost", *option.dollars, format_dollars);
   text += totals.to_text() + (option.caveats.empty() ? "" : "\n");
-  for (const Caveat caveat : option.caveats) text += wrap(text_of(caveat).sentence);
+  for (const Caveat caveat : option.caveats) text += wrap(wording_of(caveat).sentence);
   return text;
 }
 

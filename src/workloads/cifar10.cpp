@@ -5,7 +5,7 @@
 namespace trainfare::workloads {
 namespace {
 
-graph::Value logits(Layers& layers, graph::Value images) {
+graph::Value cifar10_logits(Layers& layers, graph::Value images) {
   using graph::TruncatedNormal;
   const Convolution convolution{.size = {5, 5}, .channels = 64};
   const graph::Window pool{.size = {3, 3}, .stride = {2, 2}};
@@ -35,7 +35,7 @@ Definition cifar10() {
   return {.name = "cifar10",
           .steps = 60'000,
           .batch = 128,
-          .create = Classifier{data::Family::cifar10, logits, optimizer}};
+          .create = Classifier{data::Family::cifar10, cifar10_logits, optimizer}};
 }
 
 }  // namespace trainfare::workloads

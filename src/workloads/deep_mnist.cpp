@@ -5,7 +5,7 @@
 namespace trainfare::workloads {
 namespace {
 
-graph::Value logits(Layers& layers, graph::Value images) {
+graph::Value deep_mnist_logits(Layers& layers, graph::Value images) {
   const Weights weights{.start = graph::TruncatedNormal{0.1F}, .bias_start = 0.1F};
   const graph::Window pool{.size = {2, 2}, .stride = {2, 2}};
 
@@ -26,7 +26,7 @@ Definition deep_mnist() {
   return {.name = "deep-mnist",
           .steps = 20'000,
           .batch = 50,
-          .create = Classifier{data::Family::mnist, logits, optimizer}};
+          .create = Classifier{data::Family::mnist, deep_mnist_logits, optimizer}};
 }
 
 }  // namespace trainfare::workloads

@@ -5,7 +5,7 @@
 namespace trainfare::workloads {
 namespace {
 
-graph::Value logits(Layers& layers, graph::Value images) {
+graph::Value mnist_softmax_logits(Layers& layers, graph::Value images) {
   return layers.dense("output", layers.scale_pixels(images, 1.0F / 255), data::kClasses,
                       {.start = graph::Fill{0}});
 }
@@ -17,7 +17,7 @@ Definition mnist_softmax() {
   return {.name = "mnist-softmax",
           .steps = 1000,
           .batch = 100,
-          .create = Classifier{data::Family::mnist, logits, optimizer}};
+          .create = Classifier{data::Family::mnist, mnist_softmax_logits, optimizer}};
 }
 
 }  // namespace trainfare::workloads

@@ -75,7 +75,7 @@ Format mnist_example() {
 }
 
 // [1,  2000] loss: 2.195
-Format cifar_tutorial() {
+Format blitz_tutorial() {
   return {.counter = {.format = "PyTorch's CIFAR-10 tutorial",
                       .unit = "batch",
                       .span = Counter::Span::each_epoch},
@@ -85,7 +85,7 @@ Format cifar_tutorial() {
 }  // namespace
 
 std::vector<Format> pytorch() {
-  return {imagenet_example(), timm(), their_evaluation(), metric_logger(), mnist_example(), cifar_tutorial()};
+  return {imagenet_example(), timm(), their_evaluation(), metric_logger(), mnist_example(), blitz_tutorial()};
 }
 
 }  // namespace trainfare::measure::formats

@@ -19,7 +19,7 @@
 namespace trainfare::plan {
 namespace {
 
-constexpr std::size_t kMostBytes = std::size_t{4} << 20U;
+constexpr std::size_t kMostOffersBytes = std::size_t{4} << 20U;
 constexpr std::size_t kMostOffers = 10'000;
 
 enum Column : std::uint8_t { name, device, count, price, spot_price, region, max_hours, queue_hours };
@@ -258,7 +258,7 @@ class Sheet {
 
 std::vector<Offer> read_custom_offers(const std::filesystem::path& path,
                                       const std::vector<std::string>& labels) {
-  const std::string text = read_text_file(path, kMostBytes);
+  const std::string text = read_text_file(path, kMostOffersBytes);
   if (looks_binary(text)) throw BadInput("{} is not text; save the spreadsheet as CSV", path.string());
   return Sheet(path.string(), text, labels).offers();
 }
