@@ -1,4 +1,4 @@
-"""An ordinary PyTorch script, which knows nothing of trainfare: a small convolutional network on made-up images.
+"""An ordinary PyTorch script that knows nothing of trainfare: a small network on made-up images.
 
 trainfare plan --steps 60000 -- python examples/train.py
 trainfare run --checkpoints out --rehearse -- python examples/train.py --save-to out

@@ -24,4 +24,5 @@ not_embedded='^(?!.*/build/src/[a-z]+/[a-z_]+\.cpp$)'
 run-clang-tidy -quiet -hide-progress -j "$(nproc)" -p build \
   -extra-arg="--gcc-install-dir=$(dirname "$("$toolchain/bin/g++" -print-libgcc-file-name)")" \
   -extra-arg="--sysroot=$("$toolchain/bin/g++" -print-sysroot)" \
-  -extra-arg="-isystem$toolchain/include" -extra-arg=-DHWY_COMPILE_ONLY_STATIC "$not_embedded"
+  -extra-arg="-isystem$toolchain/include" -extra-arg=-Wno-unknown-warning-option \
+  -extra-arg=-DHWY_COMPILE_ONLY_STATIC "$not_embedded"

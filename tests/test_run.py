@@ -186,7 +186,8 @@ def test_the_log_has_every_line_and_the_screen_few(trainfare):
 
 def test_restores_links_and_times_and_deletes_nothing_of_the_user_s(trainfare):
     store = FolderStore(trainfare)
-    script = 'mkdir -p "out/é 1"; echo w > "out/é 1/w"; touch -d 2020-01-02 "out/é 1/w"; ln -s "$PWD/out/é 1" out/last'
+    script = 'mkdir -p "out/é 1"; echo w > "out/é 1/w"; touch -d 2020-01-02 "out/é 1/w"; '
+    script += 'ln -s "$PWD/out/é 1" out/last'
     trainfare.run(*RUN, "--store", store.url, "--", "sh", "-c", script)
     modified = (trainfare.folder / "out/last/w").stat().st_mtime
     lose_the_machine(trainfare)

@@ -55,7 +55,7 @@ pid_t spawn(const std::vector<std::string>& command, const std::vector<std::stri
   posix_spawnattr_t attributes{};
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-  const std::lock_guard lock(helpers_mutex);
+  const std::scoped_lock lock(helpers_mutex);
   pid_t id = 0;
   const int error = posix_spawnp(&id, command.at(0).c_str(), &files, &attributes, pointers_to(command).data(),
                                  pointers_to(environment_with(settings)).data());
@@ -81,7 +81,7 @@ HelperResult run_helper(const std::vector<std::string>& command, const std::vect
     while (::waitid(P_PID, id, &ending, WEXITED | WNOWAIT) != 0 && errno == EINTR) {
     }
   }
-  const std::lock_guard lock(helpers_mutex);
+  const std::scoped_lock lock(helpers_mutex);
   ::waitpid(id, nullptr, 0);
   helpers.erase(id);
   return {ending.si_code == CLD_EXITED ? ending.si_status : 128 + ending.si_status, streams[1].contents(),
@@ -89,7 +89,7 @@ HelperResult run_helper(const std::vector<std::string>& command, const std::vect
 }
 
 bool is_helper(pid_t id) {
-  const std::lock_guard lock(helpers_mutex);
+  const std::scoped_lock lock(helpers_mutex);
   return helpers.contains(id);
 }
 

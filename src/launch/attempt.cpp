@@ -38,8 +38,6 @@ Attempt::Attempt(const RunOptions& options, const Console& console, RunState& st
       watch_(state.saved_tree(), state.folder().scan(), options.still_seconds),
       resume_check_(check_for(options, state)),
       verdict_(resume_check_ ? Verdict::unknown : Verdict::resumed),
-      next_record_(store::kRecordSeconds),
-      next_report_(store::kReportSeconds),
       process_(options.command,
                {"PYTHONUNBUFFERED=1", "TRAINFARE_CHECKPOINTS=" + state.folder().path().string()}) {}
 

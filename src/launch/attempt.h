@@ -78,8 +78,8 @@ class Attempt {
   bool had_counted_ = false;  // By the previous look.
   double next_look_ = 0;
   double next_copy_ = 0;
-  double next_record_;
-  double next_report_;
+  double next_record_ = store::kRecordSeconds;
+  double next_report_ = store::kReportSeconds;
   TerminalProcess process_;
   std::optional<Copy> copy_;
 };

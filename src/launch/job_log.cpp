@@ -31,7 +31,7 @@ JobLog::JobLog(const std::filesystem::path& file, Show show, double seconds)
 
 void JobLog::write(std::string_view output, double seconds) {
   file_.clear();
-  file_.write(output.data(), std::ssize(output)).flush();
+  file_ << output << std::flush;
   for (std::size_t i = 0; i < output.size(); ++i) {
     const bool is_a_bar = output[i] == '\b' || (output[i] == '\r' && !output.substr(i).starts_with("\r\n"));
     if (is_a_bar || output[i] == '\n') {

@@ -167,8 +167,7 @@ std::string to_json(const RunRecord& record);
 // Without the curve and the operations, to be sent often.
 std::string to_brief_json(RunRecord record);
 // Of two accounts of one run, the one that was given later.
-const std::optional<RunRecord>& later_of(const std::optional<RunRecord>& one,
-                                         const std::optional<RunRecord>& other);
+std::optional<RunRecord> later_of(const std::optional<RunRecord>& one, const std::optional<RunRecord>& other);
 // {"runs": [...]}
 std::string to_json(const std::vector<RunRecord>& records);
 // Throws BadInput, naming `origin`, unless the text is a plausible record of a known format.

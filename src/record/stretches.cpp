@@ -65,8 +65,8 @@ void RunRecord::take_stretch(const RunRecord& at_start, const RunRecord& seen) {
   }
 }
 
-const std::optional<RunRecord>& later_of(const std::optional<RunRecord>& one,
-                                         const std::optional<RunRecord>& other) {
+std::optional<RunRecord> later_of(const std::optional<RunRecord>& one,
+                                  const std::optional<RunRecord>& other) {
   if (!one || !other) return one ? one : other;
   return std::pair(other->stretches, other->seconds) > std::pair(one->stretches, one->seconds) ? other : one;
 }

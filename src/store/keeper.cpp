@@ -75,7 +75,7 @@ void Keeper::start(const std::optional<Checkpoint>& restored, const std::string&
 }
 
 void Keeper::commit(const Checkpoint& checkpoint, const std::string& progress) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   local_.commit(checkpoint, under_way_ ? under_way_->chunks() : std::set<std::string>());
   if (!uploader_.joinable()) return;
   waiting_ = checkpoint;
@@ -85,7 +85,7 @@ void Keeper::commit(const Checkpoint& checkpoint, const std::string& progress) {
 }
 
 void Keeper::report(const std::string& progress) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   progress_ = progress;
   has_work_ = uploader_.joinable();
   changed_.notify_all();
@@ -144,12 +144,12 @@ std::optional<std::string> Keeper::flush(double patience_seconds, bool is_urgent
 }
 
 std::vector<std::string> Keeper::take_warnings() {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   return std::exchange(warnings_, {});
 }
 
 void Keeper::check_not_taken_over() const {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (taken_over_) throw TakenOver("{}", *taken_over_);
 }
 

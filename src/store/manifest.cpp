@@ -42,8 +42,8 @@ std::string checksum_of(const Checkpoint& checkpoint) {
   for (const Blob& blob : checkpoint.blobs) {
     text += fmt::format("\n{} {}", blob.name, blob.bytes);
     for (const std::string& chunk : blob.chunks) text += " " + chunk;
-    if (blob.modified_microseconds) text += fmt::format(" @{}", *blob.modified_microseconds);
-    if (blob.link_target) text += " >" + *blob.link_target;
+    if (const auto modified = blob.modified_microseconds) text += fmt::format(" @{}", *modified);
+    if (const auto target = blob.link_target) text += " >" + *target;
   }
   return checksum(bytes_of(text));
 }
