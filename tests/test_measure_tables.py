@@ -44,6 +44,15 @@ TABLES = {
         "Step,Wall time,loss", rows=[(step, 1.7e9 + s, loss) for step, s, loss in ROWS]
     ),
     "footer": table() + "Total,3236.5,\n",
+    **{
+        f"a spreadsheet's days under {name}": table(
+            f"step,{name},loss", "{},{:.10f},{:.4f}", [(step, 46095 + s / 86400, x) for step, s, x in ROWS]
+        )
+        for name in ["date", "timestamp", "time"]
+    },
+    "a clock of seconds as high as those days": table(
+        "step,timestamp,loss", rows=[(step, 46095 + s, loss) for step, s, loss in ROWS]
+    ),
     "ISO dates": stamped("%Y-%m-%dT%H:%M:%SZ"),
     "US dates": stamped("%m/%d/%Y %I:%M:%S %p"),
     "German dates": stamped("%d.%m.%Y %H:%M:%S", "\t"),

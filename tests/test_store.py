@@ -41,7 +41,7 @@ def test_kills_and_lost_disks_change_no_bit(trainfare, store):
     chance = random.Random(1)
     for _ in range(KILLS):
         process = trainfare.start(*stored, "--steps", "1M")
-        if chance.random() < 0.75:
+        for _ in range(chance.choice([0, 1, 1, 2])):
             store.await_new_manifest(process)
         time.sleep(chance.uniform(0, 0.6))
         process.kill()

@@ -16,6 +16,7 @@ constexpr std::size_t kMostLinesAboveHeader = 200;
 constexpr std::size_t kMostWaitingRows = 50'000;
 constexpr std::size_t kMostRowBytes = std::size_t{1} << 20U;
 constexpr std::size_t kMostCellBytes = 64;
+constexpr double kMostUnnamedDays = 30;
 constexpr FieldSet kTimes =
     set_of({Field::timestamp, Field::elapsed, Field::time, Field::duration, Field::step_time, Field::rate});
 
@@ -131,11 +132,8 @@ std::optional<Reading> TableReader::read_cell(const Column& column, const std::s
     }
     return time;
   }
-  // A spreadsheet's own dates are days since 1900.
-  const bool is_in_days = field == Field::timestamp && *number > 40'000 && *number < 60'000 &&
-                          letters_and_digits(column.name).starts_with("date");
   const bool is_in_milliseconds = field == Field::timestamp && *number > 1e11;
-  const double scale = is_in_days           ? 86400
+  const double scale = column.is_in_days    ? 86400
                        : is_in_milliseconds ? 1e-3
                        : is_percent         ? 0.01
                                             : column.meaning.scale;
@@ -168,12 +166,30 @@ void TableReader::read_row(const Cells& cells, std::optional<double> arrival_sec
   evidence_->end_line(row);
 }
 
+// A spreadsheet's own dates are days since 1900. A clock of seconds can stand as high, but moves further.
+void TableReader::find_spreadsheet_dates(std::size_t place) {
+  Column& column = header_.columns[place];
+  if (column.meaning.field != Field::timestamp && column.meaning.field != Field::time) return;
+  std::set<double> values;
+  for (const Cells& cells : waiting_) {
+    if (const std::optional<double> value = style_.read(cells[place])) values.insert(*value);
+  }
+  if (values.empty() || *values.begin() < 40'000 || *values.rbegin() > 60'000) return;
+  const bool is_named_date = letters_and_digits(column.name).starts_with("date");
+  column.is_in_days = is_named_date || *values.rbegin() - *values.begin() < kMostUnnamedDays;
+  if (column.is_in_days && !is_named_date) {
+    evidence_->facts.warnings.push_back(
+        fmt::format("the column '{}' is read as a spreadsheet's dates, in days", column.name));
+  }
+}
+
 void TableReader::read_waiting() {
   for (const Cells& cells : waiting_) {
     for (const std::string& cell : cells) style_.learn_from(cell);
   }
   // Semicolons are what a spreadsheet falls back on where the comma is the decimal mark.
   if (header_.separator == ';') style_.learn_from("0,5");
+  for (std::size_t place = 0; place < header_.columns.size(); ++place) find_spreadsheet_dates(place);
 
   // Rows that were sorted by another column, or newest first. A restart, in contrast, repeats steps.
   const auto step_of = [&](const Cells& cells) { return style_.read_count(cells[0]).value_or(0); };

@@ -26,6 +26,7 @@ class TableReader {
     std::string name;
     Meaning meaning;
     std::size_t readings = 0;
+    bool is_in_days = false;
     std::string unreadable;  // An example.
   };
   struct Header {
@@ -39,6 +40,7 @@ class TableReader {
   static std::optional<Header> header_in(std::string_view line);
   std::optional<Cells> cells_of(std::string_view line, bool is_complete);
   std::optional<Reading> read_cell(const Column& column, const std::string& cell);
+  void find_spreadsheet_dates(std::size_t place);
   void read_waiting();
   void read_row(const Cells& cells, std::optional<double> arrival_seconds = std::nullopt);
 
