@@ -134,6 +134,27 @@ def test_a_stop_is_passed_on_as_the_chosen_signal_and_the_answer_is_uploaded(tra
     assert steps_logged(trainfare) == list(range(1, 101))
 
 
+@pytest.mark.parametrize("status", [0, 1, 130, 143])
+def test_a_save_just_before_the_exit_is_kept(trainfare, status):
+    script = f"""
+import os, signal, time
+def answer(*_):
+    with open("out/last.pt", "w") as file:
+        file.write("whole")
+    os._exit({status})
+signal.signal(signal.SIGUSR1, answer)
+print("step 1/9", flush=True)
+time.sleep(600)
+"""
+    store = FolderStore(trainfare)
+    process = trainfare.start(*RUN, "--store", store.url, "--signal", "USR1", *TOY[:3], "-c", script)
+    await_step(trainfare, 1)
+    process.terminate()
+    process.communicate()
+    trainfare.run("fetch", store.url, "--out", "copy")
+    assert (trainfare.folder / "copy/files/last.pt").read_text() == "whole"
+
+
 def test_a_command_that_ignores_the_signal_is_killed_within_the_grace_period(trainfare):
     script = "trap '' TERM; echo 1 > out/a.pt; echo step 1; exec sleep 600"
     process = trainfare.start(*RUN, "--grace", "1s", "--", "sh", "-c", script)

@@ -209,7 +209,9 @@ void TerminalProcess::reap() {
     rusage use{};
     if (::wait4(ended.si_pid, &status, WNOHANG, &use) <= 0) return;
     peak_memory_bytes_ = std::max<std::int64_t>(peak_memory_bytes_, use.ru_maxrss * 1024);
-    if (ended.si_pid == id_) exit_status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    if (ended.si_pid != id_) continue;
+    has_died_of_a_signal_ = !WIFEXITED(status);
+    exit_status_ = has_died_of_a_signal_ ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
   }
 }
 

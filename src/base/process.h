@@ -39,6 +39,8 @@ class TerminalProcess {
   std::string read(double seconds);
   // Once the command itself has ended: its exit status, or 128 plus the signal.
   std::optional<int> exit_status();
+  // Rather than exiting with such a status of its own accord.
+  [[nodiscard]] bool has_died_of_a_signal() const { return has_died_of_a_signal_; }
   // Ends it and all its descendants: as Ctrl-C does, then by SIGTERM, then by SIGKILL.
   void stop();
   void kill();
@@ -58,6 +60,7 @@ class TerminalProcess {
   int far_end_ = -1;
   pid_t id_ = 0;
   std::optional<int> exit_status_;
+  bool has_died_of_a_signal_ = false;
   std::int64_t peak_memory_bytes_ = 0;
 };
 

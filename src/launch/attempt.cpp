@@ -172,9 +172,13 @@ void Attempt::stop(const std::string& reason) {
   const bool has_settled = !status && !watch_.is_being_written();
   process_.kill();
   const bool ended_well = status == 0 || status == kAsksToBeRunAgain;
+  // Scripts that have saved often exit as if terminated or interrupted, whichever signal they got.
+  const bool has_answered =
+      status == 128 + options_->signal ||
+      (!process_.has_died_of_a_signal() && (status == 128 + SIGTERM || status == 128 + SIGINT));
   const bool may_have_been_cut_off =
       status == 128 + SIGKILL ||
-      (watch_.differs_from(state_->folder().scan()) && status > 128 && status != 128 + options_->signal);
+      (watch_.differs_from(state_->folder().scan()) && status > 128 && !has_answered);
   result_.has_left_whole_files =
       verdict_ != Verdict::unknown && verdict_ != Verdict::began_again &&
       (has_settled ||
