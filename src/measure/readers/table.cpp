@@ -133,10 +133,7 @@ std::optional<Reading> TableReader::read_cell(const Column& column, const std::s
     return time;
   }
   const bool is_in_milliseconds = field == Field::timestamp && *number > 1e11;
-  const double scale = column.is_in_days    ? 86400
-                       : is_in_milliseconds ? 1e-3
-                       : is_percent         ? 0.01
-                                            : column.meaning.scale;
+  const double scale = is_in_milliseconds ? 1e-3 : is_percent ? 0.01 : column.meaning.scale;
   return Reading{*number * scale, rounding_of(bare) * scale};
 }
 
@@ -176,8 +173,9 @@ void TableReader::find_spreadsheet_dates(std::size_t place) {
   }
   if (values.empty() || *values.begin() < 40'000 || *values.rbegin() > 60'000) return;
   const bool is_named_date = letters_and_digits(column.name).starts_with("date");
-  column.is_in_days = is_named_date || *values.rbegin() - *values.begin() < kMostUnnamedDays;
-  if (column.is_in_days && !is_named_date) {
+  if (!is_named_date && *values.rbegin() - *values.begin() >= kMostUnnamedDays) return;
+  column.meaning.scale = 86400;
+  if (!is_named_date) {
     evidence_->facts.warnings.push_back(
         fmt::format("the column '{}' is read as a spreadsheet's dates, in days", column.name));
   }

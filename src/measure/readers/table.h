@@ -26,7 +26,6 @@ class TableReader {
     std::string name;
     Meaning meaning;
     std::size_t readings = 0;
-    bool is_in_days = false;
     std::string unreadable;  // An example.
   };
   struct Header {
