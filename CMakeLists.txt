@@ -5,6 +5,7 @@ option(TRAINFARE_TESTS "Build the tests and the tool that fits the tables" OFF)
 option(TRAINFARE_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 option(TRAINFARE_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 option(TRAINFARE_STATIC_LIBARCHIVE "Link only the parts of libarchive that are used" OFF)
+set(TRAINFARE_ALE_SOURCE "" CACHE PATH "The unpacked source package of ale-py, for the Atari worker")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -47,9 +48,14 @@ if(TRAINFARE_TESTS)
   target_link_libraries(fake_cuda PRIVATE pjrt)
 endif()
 
-foreach(folder base devices store record graph backend data workloads train measure plan launch report cli)
+foreach(folder base devices store record graph backend data games workloads train measure plan launch report cli)
   add_subdirectory(src/${folder})
 endforeach()
+
+add_custom_target(programs DEPENDS trainfare)
+if(EXISTS "${TRAINFARE_ALE_SOURCE}/src/ale/ale_interface.cpp")
+  add_subdirectory(src/atari_worker)
+endif()
 
 if(TRAINFARE_TESTS)
   add_subdirectory(tools/fit_tables)

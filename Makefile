@@ -5,7 +5,8 @@ PYTHON := "$(DEV_ENV)/bin/python"
 CMAKE := "$(BUILD_ENV)/bin/cmake"
 CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH="$(BUILD_ENV)" \
 	-DCMAKE_CXX_COMPILER="$(BUILD_ENV)/bin/g++" -DCMAKE_MAKE_PROGRAM="$(BUILD_ENV)/bin/ninja" \
-	-DTRAINFARE_STATIC_LIBARCHIVE=ON -DTRAINFARE_WARNINGS_AS_ERRORS=ON -DTRAINFARE_TESTS=ON
+	-DTRAINFARE_STATIC_LIBARCHIVE=ON -DTRAINFARE_WARNINGS_AS_ERRORS=ON -DTRAINFARE_TESTS=ON \
+	-DTRAINFARE_ALE_SOURCE="$(CURDIR)/.env/ale"
 
 # Another conda environment's flags would mix its libraries with ours.
 unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS PYTHONHOME PYTHONPATH
@@ -14,7 +15,7 @@ unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS PYTHONHOME PYTHONPATH
 .NOTPARALLEL:
 
 all: build/build.ninja
-	@$(CMAKE) --build build --target trainfare
+	@$(CMAKE) --build build --target programs
 
 demo: all
 	build/trainfare train deep-mnist --data sample --steps 1000 --out build/demo --restart
@@ -59,11 +60,16 @@ clean:
 	@scripts/make-environment.sh $< "$(BUILD_ENV)"
 	@touch $@
 
+# Only dqn-breakout needs it, so a failure is reported and passed over. The next `make` tries again.
+.env/ale/.fetched: scripts/fetch-ale.sh | .env/build/.installed
+	@if $< "$(BUILD_ENV)/bin/python" .env/ale; then touch $@ CMakeLists.txt; \
+	else echo "Building without the Atari emulator." >&2; fi
+
 .env/%/.installed: environment-%.yml
 	@scripts/make-environment.sh $< "$(CURDIR)/.env/$*"
 	@touch $@
 
-build/build.ninja: .env/build/.installed
+build/build.ninja: .env/build/.installed | .env/ale/.fetched
 	@$(CONFIGURE) --fresh -B build
 
 build/sanitize/build.ninja: .env/build/.installed

@@ -11,9 +11,12 @@ dependencies:
   - cli11=2.7
   - eigen=5.0
   - fmt=12.2
+  - giflib=6.1
   - gtest=1.17
   - libcrc32c=1.1
   - libhwy=1.4
+  - libjpeg-turbo=3.2
+  - lz4-c=1.10
   - nlohmann_json=3.12
   - onednn-cpu-threadpool=3.13
   - openssl=3.6

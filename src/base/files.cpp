@@ -10,6 +10,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/system.h"
 
 namespace trainfare {
 namespace fs = std::filesystem;
@@ -53,19 +54,12 @@ void make_folder(const fs::path& path) {
   if (error) throw BadInput("cannot create the folder {}: {}", path.string(), error.message());
 }
 
-namespace {
-fs::path folder_in(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr ? value : "";
-}
-}  // namespace
-
-bool has_cache_folder() { return !folder_in("XDG_CACHE_HOME").empty() || !folder_in("HOME").empty(); }
+bool has_cache_folder() { return !environment_variable("XDG_CACHE_HOME").empty() || !environment_variable("HOME").empty(); }
 
 fs::path cache_folder() {
   if (!has_cache_folder()) throw BadInput("there is nowhere to keep downloads: set HOME or XDG_CACHE_HOME");
-  const fs::path cache = folder_in("XDG_CACHE_HOME");
-  return (cache.empty() ? folder_in("HOME") / ".cache" : cache) / "trainfare";
+  const fs::path cache = environment_variable("XDG_CACHE_HOME");
+  return (cache.empty() ? fs::path(environment_variable("HOME")) / ".cache" : cache) / "trainfare";
 }
 
 AtomicFile::AtomicFile(fs::path path)

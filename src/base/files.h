@@ -25,6 +25,7 @@ bool has_cache_folder();
 class Descriptor {
  public:
   Descriptor(const std::filesystem::path& path, int flags);
+  explicit Descriptor(int open_descriptor) : descriptor_(open_descriptor) {}
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
   ~Descriptor();

@@ -16,6 +16,8 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/system.h"
+#include <sys/socket.h>
 
 extern char** environ;  // NOLINT(readability-redundant-declaration): macOS declares it nowhere.
 
@@ -48,14 +50,15 @@ class ScratchFile {
 };
 
 pid_t spawn(const std::vector<std::string>& command, const std::vector<std::string>& settings,
-            const std::array<ScratchFile, 3>& streams) {
+            const std::array<int, 3>& streams, short flags = POSIX_SPAWN_SETSID) {
   posix_spawn_file_actions_t files{};
   posix_spawn_file_actions_init(&files);
-  for (int stream = 0; stream < 3; ++stream)
-    posix_spawn_file_actions_adddup2(&files, streams.at(stream).descriptor(), stream);
+  for (int stream = 0; stream < 3; ++stream) {
+    if (streams.at(stream) != stream) posix_spawn_file_actions_adddup2(&files, streams.at(stream), stream);
+  }
   posix_spawnattr_t attributes{};
   posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+  posix_spawnattr_setflags(&attributes, flags);
   const std::scoped_lock lock(helpers_mutex);
   pid_t id = 0;
   const int error = posix_spawnp(&id, command.at(0).c_str(), &files, &attributes, pointers_to(command).data(),
@@ -69,12 +72,8 @@ pid_t spawn(const std::vector<std::string>& command, const std::vector<std::stri
   return id;
 }
 
-}  // namespace
-
-HelperResult run_helper(const std::vector<std::string>& command, const std::vector<std::string>& settings,
-                        std::string_view input, const std::stop_token& cancel) {
-  const std::array streams{ScratchFile(input), ScratchFile(), ScratchFile()};
-  const pid_t id = spawn(command, settings, streams);
+// Returns its exit status.
+int await_helper(pid_t id, const std::stop_token& cancel = {}) {
   siginfo_t ending{};
   {
     // It is not reaped while this lives, so the id cannot have passed to another process.
@@ -85,8 +84,32 @@ HelperResult run_helper(const std::vector<std::string>& command, const std::vect
   const std::scoped_lock lock(helpers_mutex);
   ::waitpid(id, nullptr, 0);
   helpers.erase(id);
-  return {ending.si_code == CLD_EXITED ? ending.si_status : 128 + ending.si_status, streams[1].contents(),
-          streams[2].contents()};
+  return ending.si_code == CLD_EXITED ? ending.si_status : 128 + ending.si_status;
+}
+
+}  // namespace
+
+HelperResult run_helper(const std::vector<std::string>& command, const std::vector<std::string>& settings,
+                        std::string_view input, const std::stop_token& cancel) {
+  const ScratchFile given(input);
+  const ScratchFile output;
+  const ScratchFile errors;
+  const pid_t id = spawn(command, settings, {given.descriptor(), output.descriptor(), errors.descriptor()});
+  return {await_helper(id, cancel), output.contents(), errors.contents()};
+}
+
+Companion::Companion(const std::vector<std::string>& command) {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw Error("cannot make a socket: {}", std::generic_category().message(errno));
+  socket_.emplace(ends[0]);
+  const Descriptor its_end(ends[1]);
+  id_ = spawn(command, {}, {its_end.get(), STDERR_FILENO, STDERR_FILENO}, 0);
+}
+
+Companion::~Companion() {
+  ::kill(id_, SIGKILL);
+  await_helper(id_);
 }
 
 bool is_helper(pid_t id) {
@@ -95,24 +118,22 @@ bool is_helper(pid_t id) {
 }
 
 int run_in_view(const std::vector<std::string>& command) {
-  posix_spawn_file_actions_t files{};
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
-  pid_t id = 0;
-  const int error =
-      posix_spawnp(&id, command.at(0).c_str(), &files, nullptr, pointers_to(command).data(), environ);
-  posix_spawn_file_actions_destroy(&files);
-  if (error != 0) throw BadInput("cannot run {}: {}", command[0], std::generic_category().message(error));
-  int status = 0;
-  while (::waitpid(id, &status, 0) < 0 && errno == EINTR) continue;
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  return await_helper(spawn(command, {}, {STDIN_FILENO, STDERR_FILENO, STDERR_FILENO}, 0));
+}
+
+std::vector<std::filesystem::path> python_package_folders() {
+  std::vector<std::filesystem::path> folders;
+  if (!find_on_path("python3")) return folders;
+  std::istringstream lines(
+      run_helper({"python3", "-c", "import sys; print(*sys.path[1:], sep='\\n')"}, {}, "", {}).output);
+  for (std::string line; std::getline(lines, line);) folders.emplace_back(line);
+  return folders;
 }
 
 std::optional<std::filesystem::path> find_on_path(const std::string& program) {
   if (program.find('/') != std::string::npos)
     return ::access(program.c_str(), X_OK) == 0 ? std::optional(program) : std::nullopt;
-  const char* path = std::getenv("PATH");
-  std::istringstream folders(path != nullptr ? path : "");
+  std::istringstream folders(environment_variable("PATH"));
   for (std::string folder; std::getline(folders, folder, ':');) {
     std::filesystem::path file = std::filesystem::path(folder) / program;
     if (::access(file.c_str(), X_OK) == 0) return file;

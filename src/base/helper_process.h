@@ -11,6 +11,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/files.h"
+
 namespace trainfare {
 
 struct HelperResult {
@@ -26,6 +28,24 @@ HelperResult run_helper(const std::vector<std::string>& command, const std::vect
 
 // With all its output on this process's standard error. Returns its exit status.
 int run_in_view(const std::vector<std::string>& command);
+
+// A helper that lasts as long as this object, with a socket for its standard input.
+class Companion {
+ public:
+  explicit Companion(const std::vector<std::string>& command);
+  Companion(const Companion&) = delete;
+  Companion& operator=(const Companion&) = delete;
+  ~Companion();
+
+  [[nodiscard]] int socket() const { return socket_ ? socket_->get() : -1; }
+
+ private:
+  std::optional<Descriptor> socket_;
+  pid_t id_ = 0;
+};
+
+// Those of the Python on the PATH, which knows of its own venv or conda environment.
+std::vector<std::filesystem::path> python_package_folders();
 
 // A `program` with a slash in it is taken as it is.
 std::optional<std::filesystem::path> find_on_path(const std::string& program);

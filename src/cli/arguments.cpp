@@ -40,6 +40,10 @@ void Arguments::flag(const std::string& name, const std::string& help, bool& tar
   command_->add_flag(name, target, help);
 }
 
+void Arguments::flag(const std::string& name, const std::string& help, const std::function<void()>& if_given) {
+  command_->add_flag_callback(name, if_given, help);
+}
+
 void Arguments::option(const OptionText& text, const Accept& accept) {
   const auto accept_named = [accept,
                              name = text.name.substr(0, text.name.find(','))](const std::string& value) {

@@ -33,6 +33,7 @@ class Arguments {
   explicit Arguments(CLI::App& command) : command_(&command) {}
 
   void flag(const std::string& name, const std::string& help, bool& target);
+  void flag(const std::string& name, const std::string& help, const std::function<void()>& if_given);
   void option(const OptionText& text, const Accept& accept);
   void required(const OptionText& text, std::string& target);
   // An option that may be repeated, or any number of positional arguments.

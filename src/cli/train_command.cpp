@@ -42,7 +42,7 @@ class TrainCommand final : public Command {
     arguments.option({"--evaluate-every", "STEPS",
                       "How often to test (default: so that it takes under a tenth of the time)"},
                      count_into(options_.evaluate_every_steps, 1, kMostSteps));
-    arguments.option({"--checkpoint-every", "STEPS|DURATION", "How often to save (default: 1min)"},
+    arguments.option({"--checkpoint-every", "STEPS|DURATION", "How often to save (default: 1min; DQN: 250,000)"},
                      [this](const std::string& text) { options_.checkpoint_every = parse_interval(text); });
     survival_.declare(arguments);
     arguments.option({"--out", "RUN", "The run's folder (default: runs/WORKLOAD)"}, text_into(options_.out));
@@ -79,7 +79,11 @@ class TrainCommand final : public Command {
     if (!is_json_)
       print_result(printable(fmt::format("The record and the model are in {}", outcome.folder.string())) +
                    "\n");
-    const std::int64_t full_steps = workloads::find_definition(options_.setup.workload).steps;
+    if (run.step_unit == record::kEnvironmentStep && !run.is_warming_up()) {
+      suggest_next(fmt::format("play {} --out replay.html", shell_word(outcome.folder.string())), is_json_);
+      return ExitCode::success;
+    }
+    const std::int64_t full_steps = outcome.full_steps;
     const bool was_a_trial = run.total_steps < full_steps;
     suggest_next(fmt::format("plan {}{}", shell_word(outcome.folder.string()),
                              was_a_trial ? fmt::format(" --steps {}", full_steps) : ""),

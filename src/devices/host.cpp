@@ -8,21 +8,12 @@
 #include <cmath>
 #include <fstream>
 #include <thread>
+#include "base/system.h"
 
 namespace trainfare::devices {
 namespace {
 
 namespace fs = std::filesystem;
-
-// What follows the colon on the line that starts with `key`, as in /proc/cpuinfo.
-std::string value_in(const fs::path& path, std::string_view key) {
-  std::ifstream file(path);
-  for (std::string line; std::getline(file, line);) {
-    const std::size_t start = line.find_first_not_of(": \t", line.find(':'));
-    if (line.starts_with(key) && start != std::string::npos) return line.substr(start);
-  }
-  return {};
-}
 
 // The positive number at this place in a file. "max", -1 and a missing file all mean no limit.
 std::optional<double> limit_in(const fs::path& path, int place = 0) {
@@ -78,14 +69,9 @@ Host describe_host() {
           .memory_bytes = std::llround(limits.memory_bytes.value_or(0))};
 }
 
-// Not getrusage, whose figure starts from that of the parent process.
-std::string usable_cores_text() {
-  std::ifstream status("/proc/self/status");
-  std::string line;
-  while (std::getline(status, line) && !line.starts_with("Cpus_allowed:")) continue;
-  return line;
-}
+std::string usable_cores_text() { return value_in("/proc/self/status", "Cpus_allowed:"); }
 
+// Not getrusage, whose figure starts from that of the parent process.
 std::int64_t peak_memory_bytes_of_this_process() {
   return std::strtoll(value_in("/proc/self/status", "VmHWM").c_str(), nullptr, 10) * 1024;
 }

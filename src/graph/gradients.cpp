@@ -44,6 +44,10 @@ struct Derivative {
   Value operator()(const op::CrossEntropy& /*loss*/) const {
     return emit(op::CrossEntropyGradient{}, {operands[0], operands[1], g});
   }
+  Value operator()(const op::HuberLoss& /*loss*/) const {
+    if (operand != 0) throw Error("huber_loss has no gradient for its targets");
+    return emit(op::HuberLossGradient{}, {operands[0], operands[1], operands[2], g});
+  }
   Value operator()(const op::L2Penalty& penalty) const {
     return emit(op::L2PenaltyGradient{penalty.strength}, {operands[0], g});
   }
@@ -56,6 +60,7 @@ struct Derivative {
 std::set<Value> values_that_depend_on(const Graph& graph, const std::vector<Value>& sources) {
   std::set<Value> dependent(sources.begin(), sources.end());
   for (std::size_t i = 0; i < graph.size(); ++i) {
+    if (graph[Value{i}].as<op::BellmanTargets>() != nullptr) continue;
     if (std::ranges::any_of(graph[Value{i}].operands,
                             [&](Value operand) { return dependent.contains(operand); })) {
       dependent.insert(Value{i});

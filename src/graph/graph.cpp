@@ -116,18 +116,33 @@ Value Graph::add(Value a, Value b) {
   return append(op::Add{}, {a, b}, type(a));
 }
 
-Value Graph::score(Operation operation, Value logits, Value labels) {
-  const std::string_view name = name_of(operation);
-  const TensorType& scores = activation(name, logits);
-  expect(scores.shape.size() == 2, name, "one row of logits an example", scores);
-  const TensorType wanted{DType::i32, {scores.shape[0]}};
-  expect(type(labels) == wanted, name, wanted.to_string(), type(labels));
-  return append(std::move(operation), {logits, labels}, {});
+void Graph::expect_one_each(std::string_view operation, Value value, DType dtype, Value batch) const {
+  const TensorType& rows = activation(operation, batch);
+  expect(rows.shape.size() == 2, operation, "one row of logits an example", rows);
+  const TensorType wanted{dtype, {rows.shape[0]}};
+  expect(type(value) == wanted, operation, wanted.to_string(), type(value));
 }
 
-Value Graph::cross_entropy(Value logits, Value labels) { return score(op::CrossEntropy{}, logits, labels); }
+Value Graph::score(Operation operation, std::vector<Value> logits_labels_and_more) {
+  expect_one_each(name_of(operation), logits_labels_and_more[1], DType::i32, logits_labels_and_more[0]);
+  return append(std::move(operation), std::move(logits_labels_and_more), {});
+}
 
-Value Graph::count_correct(Value logits, Value labels) { return score(op::CountCorrect{}, logits, labels); }
+Value Graph::cross_entropy(Value logits, Value labels) { return score(op::CrossEntropy{}, {logits, labels}); }
+
+Value Graph::count_correct(Value logits, Value labels) { return score(op::CountCorrect{}, {logits, labels}); }
+
+Value Graph::bellman_targets(Value choosing_values, Value values, Value rewards, Value discounts) {
+  constexpr std::string_view kName = op::BellmanTargets::kName;
+  expect(type(choosing_values) == type(values), kName, type(values).to_string(), type(choosing_values));
+  for (const Value each : {rewards, discounts}) expect_one_each(kName, each, DType::f32, values);
+  return append(op::BellmanTargets{}, {choosing_values, values, rewards, discounts}, type(rewards));
+}
+
+Value Graph::huber_loss(Value values, Value places, Value targets) {
+  expect_one_each(op::HuberLoss::kName, targets, DType::f32, values);
+  return score(op::HuberLoss{}, {values, places, targets});
+}
 
 Value Graph::l2_penalty(Value weights, float strength) {
   expect(type(weights).dtype == DType::f32, op::L2Penalty::kName, "f32", type(weights));

@@ -82,6 +82,8 @@ class Graph {
   Value add(Value a, Value b);
   Value cross_entropy(Value logits, Value labels);
   Value count_correct(Value logits, Value labels);
+  Value bellman_targets(Value choosing_values, Value values, Value rewards, Value discounts);
+  Value huber_loss(Value values, Value places, Value targets);
   Value l2_penalty(Value weights, float strength);
 
   // Unchecked: for gradients, whose types follow from the forward operations'.
@@ -112,7 +114,8 @@ class Graph {
   [[nodiscard]] const TensorType& activation(std::string_view operation, Value value) const;
   [[nodiscard]] const Shape& weights_shape(std::string_view operation, Value value,
                                            std::size_t dimensions) const;
-  Value score(Operation operation, Value logits, Value labels);
+  Value score(Operation operation, std::vector<Value> logits_labels_and_more);
+  void expect_one_each(std::string_view operation, Value value, DType dtype, Value batch) const;
 
   std::vector<Node> nodes_;
   std::vector<Value> inputs_;

@@ -155,6 +155,21 @@ struct CountCorrect {
   static constexpr std::string_view kName = "count_correct";
 };
 
+// (choosing values, values, rewards, discounts): each example's reward, plus its discount times its value at the
+// place of the first of its highest choosing values. The result is f32, and a constant to gradients.
+struct BellmanTargets {
+  static constexpr std::string_view kName = "bellman_targets";
+};
+// (values, places, targets): with e the value at an example's place less its target, the mean of e^2 / 2 where
+// |e| < 1, and of |e| - 1/2 elsewhere. A negative place counts as zero.
+struct HuberLoss {
+  static constexpr std::string_view kName = "huber_loss";
+};
+// (values, places, targets, g)
+struct HuberLossGradient {
+  static constexpr std::string_view kName = "huber_loss_gradient";
+};
+
 // (weights): strength / 2 times the sum of squares.
 struct L2Penalty {
   static constexpr std::string_view kName = "l2_penalty";
@@ -174,7 +189,7 @@ using Operation =
                  op::DenseInputGradient, op::DenseWeightGradient, op::BiasAdd, op::BiasGradient, op::Relu,
                  op::ReluGradient, op::MaxPool, op::MaxPoolGradient, op::LocalResponseNorm,
                  op::LocalResponseNormGradient, op::Dropout, op::Reshape, op::Add, op::CrossEntropy,
-                 op::CrossEntropyGradient, op::CountCorrect, op::L2Penalty, op::L2PenaltyGradient>;
+                 op::CrossEntropyGradient, op::CountCorrect, op::BellmanTargets, op::HuberLoss, op::HuberLossGradient, op::L2Penalty, op::L2PenaltyGradient>;
 
 std::string_view name_of(const Operation& operation);
 

@@ -54,11 +54,12 @@ std::int64_t Variables::parameter_count() const {
 
 void Variables::write_initial_values(VariableId id, std::uint32_t seed, std::span<float> values) const {
   const Variable& variable = (*this)[id];
+  const RandomKey key = RandomKey(seed).fold(variable.name);
+  std::uint32_t index = 0;
   std::visit(Overloaded{[&](Fill fill) { std::ranges::fill(values, fill.value); },
                         [&](CopyOf copy) { write_initial_values(copy.source, seed, values); },
-                        [&](TruncatedNormal normal) {
-                          const RandomKey key = RandomKey(seed).fold(variable.name);
-                          std::int64_t index = 0;
+                        [&](Uniform range) { for (float& value : values) value = range.limit * ((2 * key.uniform(index++)) - 1); },
+[&](TruncatedNormal normal) {
                           for (float& value : values)
                             value = normal.sigma * truncated_normal(key.fold(index++));
                         }},

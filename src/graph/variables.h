@@ -21,13 +21,17 @@ struct Fill {
 struct TruncatedNormal {
   float sigma = 1;
 };
+// In [-limit, limit).
+struct Uniform {
+  float limit = 1;
+};
 // The values that another variable starts with.
 struct CopyOf {
   VariableId source;
 };
-using Initializer = std::variant<Fill, TruncatedNormal, CopyOf>;
+using Initializer = std::variant<Fill, TruncatedNormal, Uniform, CopyOf>;
 
-enum class Role { parameter, optimizer_state, average };
+enum class Role { parameter, optimizer_state, average, target };
 
 // A tensor of fp32 that lasts from step to step, and so belongs in a checkpoint.
 struct Variable {

@@ -15,6 +15,7 @@
 #include "base/units.h"
 #include "launch/job_command.h"
 #include "record/run_record.h"
+#include "base/system.h"
 
 namespace trainfare::launch {
 namespace {
@@ -164,10 +165,8 @@ SkyTask sky_task(SkyJob job) {
   for (const std::string& data : job.data) mounts += mount_of(data);
   if (!job.store) {
     // Buckets share one namespace with all the world. The same job gets the same one, and so resumes.
-    std::array<char, 256> host{};
-    ::gethostname(host.data(), host.size() - 1);
     const std::string identity =
-        host.data() + std::filesystem::current_path().string() + shell_line(job.command);
+        host_name() + std::filesystem::current_path().string() + shell_line(job.command);
     task.bucket = fmt::format("trainfare-{}-{}", task.name, checksum(bytes_of(identity)).substr(0, 10));
     mounts += fmt::format("  {}:\n    name: {}\n    mode: MOUNT\n", kMountedStore, *task.bucket);
   }

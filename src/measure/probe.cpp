@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <sstream>
+#include "base/system.h"
 
 namespace trainfare {
 namespace embedded {
@@ -23,8 +24,7 @@ Probe::Probe() : folder_(std::filesystem::absolute(std::filesystem::temp_directo
 
 std::vector<std::string> Probe::settings(bool runs_cuda_on_cpu) const {
   std::string path = "PYTHONPATH=" + (folder_.path() / kArchiveName).string();
-  if (const char* own = std::getenv("PYTHONPATH"); own != nullptr && *own != '\0')
-    path += std::string(":") + own;
+  if (const std::string own = environment_variable("PYTHONPATH"); !own.empty()) path += ":" + own;
   return {path, "TRAINFARE_PROBE_EVENTS=" + (folder_.path() / kEventsName).string(),
           runs_cuda_on_cpu ? "TRAINFARE_AS_CPU=1" : "TRAINFARE_AS_CPU="};
 }

@@ -191,7 +191,7 @@ class Planner {
       std::optional<Option> option = option_of(offer, known->second);
       if (!option && is_custom) unpredicted_.insert(offer.device);
       // An agent and its emulator take turns, on one device.
-      if (!option || (plan_.step_unit == "env-step" && option->has(Caveat::several_devices) && !is_custom))
+      if (!option || (plan_.step_unit == record::kEnvironmentStep && option->has(Caveat::several_devices) && !is_custom))
         continue;
       if (option->has(Caveat::too_little_memory)) {
         too_small.insert(offer.device);

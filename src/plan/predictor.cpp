@@ -117,7 +117,7 @@ JobTraits Predictor::traits_of_run(std::size_t index, const Device& device, doub
   JobTraits traits = traits_of(device, is_half(lead()), pace);
   if (is_of_a_language_model(run)) traits.tokens = 1;
   // An agent acts one observation at a time, whatever a step's length.
-  if (run.step_unit == "env-step") traits = {.is_half = traits.is_half, .shortness = 0.99};
+  if (run.step_unit == record::kEnvironmentStep) traits = {.is_half = traits.is_half, .shortness = 0.99};
   // The time that the device stood idle is counted apart.
   if (run.device_busy_share) traits.shortness /= 4;
   return traits;

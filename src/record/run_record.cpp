@@ -21,6 +21,7 @@ void fields(json::Is<Job> auto& job, auto field) {
   field("data_checksum", job.data_checksum);
   field("seed", job.seed);
   field("batch", job.batch);
+  field("settings", job.settings);
   field("learning_rate", job.learning_rate);
 }
 
@@ -41,6 +42,8 @@ void fields(json::Is<CurvePoint> auto& point, auto field) {
   field("accuracy", point.accuracy);
   field("top5_accuracy", point.top5_accuracy);
   field("epoch", point.epoch);
+  field("reward", point.reward);
+  field("score", point.score);
 }
 
 void fields(json::Is<EarlierPrice> auto& price, auto field) {
@@ -73,6 +76,9 @@ void fields(json::Is<RunRecord> auto& run, auto field) {
   field("seconds_per_step_low", run.seconds_per_step_low);
   field("seconds_per_step_high", run.seconds_per_step_high);
   field("input_seconds_per_step", run.input_seconds_per_step);
+  field("environment_seconds_per_step", run.environment_seconds_per_step);
+  field("warmup_steps", run.warmup_steps);
+  field("warmup_seconds_per_step", run.warmup_seconds_per_step);
   field("communication_seconds_per_step", run.communication_seconds_per_step);
   field("bottleneck", run.bottleneck);
   field("pause_seconds_per_step", run.pause_seconds_per_step);
@@ -88,6 +94,9 @@ void fields(json::Is<RunRecord> auto& run, auto field) {
   field("first_loss", run.first_loss);
   field("loss", run.loss);
   field("accuracy", run.accuracy);
+  field("top5_accuracy", run.top5_accuracy);
+  field("reward", run.reward);
+  field("score", run.score);
   field("test_examples", run.test_examples);
   field("parameters", run.parameters);
   field("flops_per_step", run.flops_per_step);
@@ -135,6 +144,9 @@ void check_figures(const RunRecord& run) {
   check_range("seconds_per_step_low", run.seconds_per_step_low, kLeastSeconds);
   check_range("seconds_per_step_high", run.seconds_per_step_high, kLeastSeconds);
   check_range("input_seconds_per_step", run.input_seconds_per_step, 0);
+  check_range("environment_seconds_per_step", run.environment_seconds_per_step, 0);
+  check_range("warmup_steps", run.warmup_steps, 0);
+  check_range("warmup_seconds_per_step", run.warmup_seconds_per_step, 0);
   check_range("pause_seconds_per_step", run.pause_seconds_per_step, 0);
   check_range("startup_seconds", run.startup_seconds, 0);
   check_range("price_per_hour", run.price_per_hour, 0);
@@ -171,14 +183,20 @@ std::string Job::difference_from(const Job& other) const {
   }
   if (seed != other.seed) return fmt::format("seed {}, not {}", seed, other.seed);
   if (batch != other.batch) return fmt::format("batch {}, not {}", batch, other.batch);
+  for (const auto& [name, value] : settings) {
+    const auto others = other.settings.find(name);
+    if (others != other.settings.end() && others->second != value)
+      return fmt::format("--{} {}, not {}", name, value, others->second);
+  }
   return {};
 }
 
-void RunRecord::note_step(double step_loss) {
+void RunRecord::note_step(std::optional<double> step_loss) {
   ++steps;
+  if (!step_loss) return;
   if (!first_loss) first_loss = step_loss;
   // The weight starts high, so that a short run's loss is not mostly that of its first steps.
-  loss = std::lerp(loss.value_or(step_loss), step_loss, std::max(0.1, 4.0 / static_cast<double>(steps + 3)));
+  loss = std::lerp(loss.value_or(*step_loss), *step_loss, std::max(0.1, 4.0 / static_cast<double>(steps + 3)));
 }
 
 std::optional<double> RunRecord::cost_of(double spent_seconds) const {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,6 +28,9 @@ inline constexpr std::string_view kStopped = "stopped";  // By `measure`, which 
 inline constexpr std::string_view kStopwatch = "a stopwatch";
 inline constexpr std::string_view kProbe = "the probe";
 
+// The `step_unit` of an agent.
+inline constexpr std::string_view kEnvironmentStep = "env-step";
+
 inline constexpr std::string_view kTop1 = "top1";
 inline constexpr std::string_view kTop5 = "top5";
 
@@ -37,6 +41,7 @@ struct Job {
   std::string data_checksum;
   std::int64_t seed = 0;
   std::int64_t batch = 0;
+  std::map<std::string, double> settings;  // The workload's own, by their flags' names.
   std::optional<double> learning_rate;  // If it was overridden. It may change between stretches.
 
   // How `other` differs, as "seed 0, not 1"; empty for the same job.
@@ -60,6 +65,8 @@ struct CurvePoint {
   std::optional<double> accuracy;
   std::optional<double> top5_accuracy;
   std::optional<double> epoch;
+  std::optional<double> reward;
+  std::optional<double> score;
 };
 
 // The price that held until a stretch had another.
@@ -96,6 +103,9 @@ struct RunRecord {
   std::optional<double> seconds_per_step_low;
   std::optional<double> seconds_per_step_high;
   std::optional<double> input_seconds_per_step;
+  std::optional<double> environment_seconds_per_step;
+  std::optional<std::int64_t> warmup_steps;  // In which an agent only acts.
+  std::optional<double> warmup_seconds_per_step;
   std::optional<double> communication_seconds_per_step;
   std::optional<std::string> bottleneck;
   std::optional<double> pause_seconds_per_step;
@@ -114,6 +124,9 @@ struct RunRecord {
   std::optional<double> first_loss;
   std::optional<double> loss;
   std::optional<double> accuracy;
+  std::optional<double> top5_accuracy;
+  std::optional<double> reward;
+  std::optional<double> score;
   std::optional<std::int64_t> test_examples;
 
   std::optional<std::int64_t> parameters;
@@ -141,7 +154,9 @@ struct RunRecord {
   std::vector<Operation> operations;  // Of one step on one device.
 
   // Counts a step. `loss` follows roughly the last 20, since one batch's loss is mostly noise.
-  void note_step(double step_loss);
+  void note_step(std::optional<double> step_loss);
+  // Whether every step so far was warm-up, so that the rate says little of the job's.
+  [[nodiscard]] bool is_warming_up() const { return warmup_steps && steps <= *warmup_steps; }
   // Works out cost and time to target from the totals, the curve and the price. As in DAWNBench, the target
   // is met at the first evaluation that reaches it, without interpolating.
   void derive_costs();

@@ -31,7 +31,7 @@ double own_steps_per_step(const RunRecord& run, const RunRecord& first, const Jo
   };
   const bool are_both_updates = counts_updates(run) && counts_updates(first);
   const bool is_one_unit = are_both_updates || run.step_unit == first.step_unit;
-  const bool can_convert = run.step_unit != "env-step" && first.step_unit != "env-step";
+  const bool can_convert = run.step_unit != kEnvironmentStep && first.step_unit != kEnvironmentStep;
   const auto examples = examples_in_a_step(run, size);
   const auto first_examples = examples_in_a_step(first, size);
   const auto epoch = steps_in_an_epoch(run, size);

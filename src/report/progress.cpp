@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "report/table.h"
+#include "base/system.h"
 
 namespace trainfare::report {
 namespace {
@@ -27,9 +27,8 @@ void put(std::FILE* stream, const std::string& text) {
 }  // namespace
 
 Progress::Output Progress::Output::standard_error() {
-  const char* kind = std::getenv("TERM");
   winsize size{};
-  if (::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || (kind != nullptr && std::string_view(kind) == "dumb"))
+  if (::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || environment_variable("TERM") == "dumb")
     return {stderr};
   return {stderr, size.ws_col > 0 ? size.ws_col : kPageColumns};
 }

@@ -27,6 +27,10 @@ void add_results(Table& table, const RunRecord& run) {
                                            standard_error * 100, format_count(*run.test_examples),
                                            step == run.steps ? "" : ", at step " + format_count(step))});
   }
+  if (run.top5_accuracy) table.add_row({"top 5", fmt::format("{:.2f}%", *run.top5_accuracy * 100)});
+  if (run.reward && run.score) {
+    table.add_row({"reward", fmt::format("{} an episode, a game score of {}, while exploring", format_figure(*run.reward), format_figure(*run.score))});
+  }
   if (run.loss && run.first_loss) {
     table.add_row({"loss", fmt::format("{:.3g}, from {:.3g} at the first step", *run.loss, *run.first_loss)});
   }
@@ -44,6 +48,12 @@ void add_timing(Table& table, const RunRecord& run) {
     table.add_row(
         {"step rate", fmt::format("{} steps/s ({} a step, {} GFLOP/s), measured", format_figure(1 / *seconds),
                                   format_seconds(*seconds), gigaflops_text(run))});
+    if (run.environment_seconds_per_step) {
+      table.add_row({"emulator", fmt::format("{} of each step", format_seconds(*run.environment_seconds_per_step))});
+    }
+    if (run.warmup_seconds_per_step && !run.is_warming_up()) {
+      table.add_row({"warm-up", fmt::format("{} steps/s for {} steps", format_figure(1 / *run.warmup_seconds_per_step), format_count(run.warmup_steps.value_or(0)))});
+    }
     table.add_row({"limited by", fmt::format("{}; preparing input takes {:.1f}% of a step",
                                              run.bottleneck.value_or("unknown"),
                                              100 * run.input_seconds_per_step.value_or(0) / *seconds)});
@@ -85,8 +95,9 @@ std::string machine_text(const RunRecord& run) {
 }
 
 std::string progress_text(const RunRecord& run, double steps_per_second, double seconds_left) {
-  return fmt::format("{}/{} loss {:.3g}{} {} steps/s ETA {}", format_count(run.steps),
-                     format_count(run.total_steps.value_or(0)), run.loss.value_or(0),
+  return fmt::format("{}/{}{}{}{} {} steps/s ETA {}", format_count(run.steps),
+                     format_count(run.total_steps.value_or(0)), run.loss ? fmt::format(" loss {:.3g}", *run.loss) : "",
+ run.reward ? " reward " + format_figure(*run.reward) : "",
                      run.accuracy ? fmt::format(" acc {:.1f}%", *run.accuracy * 100) : "",
                      format_figure(steps_per_second), format_seconds(seconds_left));
 }

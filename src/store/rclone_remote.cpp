@@ -9,6 +9,7 @@
 #include "base/secrets.h"
 #include "base/text.h"
 #include "store/remote.h"
+#include "base/system.h"
 
 namespace trainfare::store {
 namespace {
@@ -17,16 +18,11 @@ namespace fs = std::filesystem;
 
 constexpr int kFolderNotFound = 3;
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 // Where Google's libraries look before they turn to the metadata service.
 bool has_google_credentials() {
   std::error_code ignored;
-  return !variable("GOOGLE_APPLICATION_CREDENTIALS").empty() ||
-         fs::exists(variable("HOME") + "/.config/gcloud/application_default_credentials.json", ignored);
+  return !environment_variable("GOOGLE_APPLICATION_CREDENTIALS").empty() ||
+         fs::exists(environment_variable("HOME") + "/.config/gcloud/application_default_credentials.json", ignored);
 }
 
 class RcloneRemote final : public Remote {
@@ -82,11 +78,11 @@ class RcloneRemote final : public Remote {
  private:
   void use_s3(const std::string& path) {
     root_ = ":s3:" + path;
-    const std::string endpoint = variable("AWS_ENDPOINT_URL_S3").empty() ? variable("AWS_ENDPOINT_URL")
-                                                                         : variable("AWS_ENDPOINT_URL_S3");
+    const std::string endpoint = environment_variable("AWS_ENDPOINT_URL_S3").empty() ? environment_variable("AWS_ENDPOINT_URL")
+                                                                         : environment_variable("AWS_ENDPOINT_URL_S3");
     const std::string region =
-        variable("AWS_REGION").empty() ? variable("AWS_DEFAULT_REGION") : variable("AWS_REGION");
-    const bool is_amazon = endpoint.empty() && variable("RCLONE_S3_ENDPOINT").empty();
+        environment_variable("AWS_REGION").empty() ? environment_variable("AWS_DEFAULT_REGION") : environment_variable("AWS_REGION");
+    const bool is_amazon = endpoint.empty() && environment_variable("RCLONE_S3_ENDPOINT").empty();
     settings_.insert(settings_.end(), {"RCLONE_S3_ENV_AUTH=true",
                                        is_amazon ? "RCLONE_S3_PROVIDER=AWS" : "RCLONE_S3_PROVIDER=Other"});
     if (!endpoint.empty()) settings_.push_back("RCLONE_S3_ENDPOINT=" + endpoint);
@@ -97,8 +93,8 @@ class RcloneRemote final : public Remote {
     root_ = ":gcs:" + path;
     if (has_google_credentials() || address_.uses_machine_credentials) {
       settings_.emplace_back("RCLONE_GCS_ENV_AUTH=true");
-    } else if (variable("RCLONE_GCS_SERVICE_ACCOUNT_FILE").empty() &&
-               variable("RCLONE_GCS_ENDPOINT").empty()) {
+    } else if (environment_variable("RCLONE_GCS_SERVICE_ACCOUNT_FILE").empty() &&
+               environment_variable("RCLONE_GCS_ENDPOINT").empty()) {
       throw BadInput(
           "{} needs credentials: set GOOGLE_APPLICATION_CREDENTIALS, run `gcloud auth application-default "
           "login`, or on a Google machine add --machine-credentials",
@@ -146,7 +142,7 @@ class RcloneRemote final : public Remote {
 }  // namespace
 
 std::string rclone_program() {
-  if (std::string chosen = variable("TRAINFARE_RCLONE"); !chosen.empty()) return chosen;
+  if (std::string chosen = environment_variable("TRAINFARE_RCLONE"); !chosen.empty()) return chosen;
   for (const fs::path& file :
        {own_program().parent_path() / "rclone", fs::path(TRAINFARE_BUILT_WITH_RCLONE)}) {
     if (std::error_code ignored; fs::is_regular_file(file, ignored)) return file;

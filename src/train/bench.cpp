@@ -8,7 +8,9 @@ namespace trainfare::train {
 
 BenchResult bench(const BenchOptions& options, Observer& observer) {
   const double began_at = monotonic_seconds();
-  Session session(options.setup);
+  Setup setup = options.setup;
+  setup.is_a_bench = true;
+  Session session(setup);
   const FolderLock lock(options.folder, FolderLock::IfTaken::refuse);
   if (std::filesystem::exists(options.folder / record::kFileName) &&
       record::load(options.folder).command != "bench") {
@@ -19,23 +21,23 @@ BenchResult bench(const BenchOptions& options, Observer& observer) {
   record::RunRecord run{
       .name = session.definition().name, .command = "bench", .stretches = 1, .warnings = session.warnings()};
   session.describe(run);
-  run.total_steps = session.definition().steps;
+  run.total_steps = session.course().steps;
   observer.started(run, options.folder);
   for (const std::string& warning : run.warnings) observer.warned(warning);
 
   const double first_step_at = monotonic_seconds();
   run.startup_seconds = first_step_at - began_at;
   do {
-    for (const float loss : session.advance(run.steps, options.most_steps - run.steps)) run.note_step(loss);
+    for (const std::optional<float> loss : session.advance(run.steps, options.most_steps - run.steps)) run.note_step(loss);
     observer.stepped(run);
-  } while (run.steps < options.most_steps && monotonic_seconds() - first_step_at < options.seconds);
+  } while (run.steps < options.most_steps && (run.is_warming_up() || monotonic_seconds() - first_step_at < options.seconds));
 
   run.status = record::status::kFinished;
   run.seconds = monotonic_seconds() - began_at;
   session.report_timing(run);
   run.derive_costs();
   record::save(run, options.folder);
-  return {std::move(run), session.executable().kernel_times(workloads::kTrainEntry)};
+  return {std::move(run), session.kernel_times()};
 }
 
 }  // namespace trainfare::train

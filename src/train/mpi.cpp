@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/helper_process.h"
 #include "base/units.h"
+#include "base/system.h"
 
 namespace trainfare::train {
 namespace {
@@ -111,8 +112,7 @@ std::unique_ptr<Communicator> initialize(const Interface<Handle>& mpi) {
 }
 
 std::int64_t count_in(const char* variable) {
-  const char* text = std::getenv(variable);
-  return parse_count(text != nullptr ? text : "").value_or(0);
+  return parse_count(environment_variable(variable)).value_or(0);
 }
 
 // The mpirun, or its daemon, that started this process, perhaps by way of a script.
@@ -144,12 +144,12 @@ void* load_library() {
     }
     candidates.emplace_back(name);
   }
-  const char* chosen = std::getenv("TRAINFARE_MPI");
-  for (const auto& path : chosen != nullptr ? std::vector<std::filesystem::path>{chosen} : candidates) {
+  const std::string chosen = environment_variable("TRAINFARE_MPI");
+  for (const auto& path : !chosen.empty() ? std::vector<std::filesystem::path>{chosen} : candidates) {
     // Open MPI's plug-ins look for its symbols in the global scope.
     if (void* library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL)) return library;
   }
-  if (chosen != nullptr) throw BadInput("cannot load TRAINFARE_MPI: {}", ::dlerror());
+  if (!chosen.empty()) throw BadInput("cannot load TRAINFARE_MPI: {}", ::dlerror());
   throw BadInput(
       "several ranks were started, and there is no MPI library to join them. Load MPI's module, or set "
       "TRAINFARE_MPI "
@@ -161,8 +161,7 @@ void* load_library() {
 std::unique_ptr<Communicator> join_world() {
   const std::int64_t started = std::max({count_in("OMPI_COMM_WORLD_SIZE"), count_in("PMI_SIZE"),
                                          launcher_above().empty() ? count_in("SLURM_STEP_NUM_TASKS") : 0});
-  const char* chosen = std::getenv("TRAINFARE_MPI");
-  if (started < 2 || (chosen != nullptr && std::string_view(chosen) == "off")) return nullptr;
+  if (started < 2 || environment_variable("TRAINFARE_MPI") == "off") return nullptr;
 
   void* library = load_library();
   const auto symbol = [&](const char* name) { return ::dlsym(library, name); };

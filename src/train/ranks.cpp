@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "devices/host.h"
+#include "base/system.h"
 
 namespace trainfare::train {
 namespace {
@@ -26,10 +27,8 @@ bool exists(int process) { return ::kill(process, 0) == 0 || errno != ESRCH; }
 }  // namespace
 
 Ranks::Ranks(std::unique_ptr<Communicator> communicator) : communicator_(std::move(communicator)) {
-  std::array<char, 256> host{};
-  ::gethostname(host.data(), host.size() - 1);
-  const std::vector<double> hosts = gather(hash_of(host.data()));
-  const std::vector<double> places = gather(hash_of(host.data() + devices::usable_cores_text()));
+  const std::vector<double> hosts = gather(hash_of(host_name()));
+  const std::vector<double> places = gather(hash_of(host_name() + devices::usable_cores_text()));
   const std::vector<double> processes = gather(::getpid());
   nodes_ = static_cast<int>(std::set(hosts.begin(), hosts.end()).size());
   sharers_ = static_cast<int>(std::ranges::count(places, places[rank()]));

@@ -9,6 +9,7 @@
 #include "devices/catalog.h"
 #include "devices/host.h"
 #include "graph/cost.h"
+#include "base/system.h"
 
 namespace trainfare::train {
 
@@ -58,18 +59,14 @@ void Session::prepare_together() {
   }
 }
 
-void Session::prepare() {
-  definition_ = &workloads::find_definition(setup_.workload);
-  devices::Host host = devices::describe_host();
-  if (setup_.crew != nullptr) host.cores = std::max(1, host.cores / setup_.crew->world().sharers());
+void Session::choose_device(const devices::Host& host) {
   backend_ = backend::open_backend({setup_.device, static_cast<int>(setup_.threads.value_or(host.cores)),
                                     setup_.count.value_or(1), setup_.needs_full_precision});
   const backend::Description device = backend_->describe();
   machine_ = {host.cpu, device.instruction_set, device.threads, host.memory_bytes};
   if (device.device != "cpu") machine_.gpu = device.device;
   machine_.nodes = ranks_ ? ranks_->nodes() : 1;
-  const char* granted = std::getenv("SLURM_JOB_NUM_NODES");
-  if (const auto nodes = parse_count(granted != nullptr ? granted : "");
+  if (const auto nodes = parse_count(environment_variable("SLURM_JOB_NUM_NODES"));
       nodes > machine_.nodes && !setup_.ranks) {
     warnings_.push_back(fmt::format(
         "the job has {} nodes and uses {}; start it with srun, one task or more on each, or ask for fewer",
@@ -92,7 +89,20 @@ void Session::prepare() {
   }
   if (!setup_.count && machine_.gpu && device.available > 1)
     warnings_.push_back(fmt::format("one of {0} devices is used; --count {0} uses all", device.available));
+}
 
+void Session::prepare() {
+  definition_ = &workloads::find_definition(setup_.workload);
+  devices::Host host = devices::describe_host();
+  if (setup_.crew != nullptr) host.cores = std::max(1, host.cores / setup_.crew->world().sharers());
+  choose_device(host);
+
+  if (setup_.is_a_bench) {
+    if (!setup_.batch) setup_.batch = definition_->bench_batch;
+    for (const workloads::Knob& knob : definition_->knobs) {
+      if (knob.for_bench) setup_.knobs.try_emplace(knob.name, *knob.for_bench);
+    }
+  }
   setup_.batch = setup_.batch.value_or(definition_->batch);
   if (*setup_.batch < part().count)
     throw BadInput("a batch of {} cannot be shared among {} ranks; raise --batch", *setup_.batch,
@@ -103,6 +113,7 @@ void Session::prepare() {
                                    .seed = setup_.seed,
                                    .precision = setup_.precision,
                                    .learning_rate = setup_.learning_rate,
+.knobs = setup_.knobs, .replicas = backend_->describe().count, .threads = static_cast<int>(machine_.threads),
                                    .fetch_progress = setup_.fetch_progress});
   if (ranks_) all_reduce_.emplace(*ranks_, variables().parameter_count());
   const double start = monotonic_seconds();
@@ -148,28 +159,39 @@ void Session::share_variables() {
 
 workloads::Evaluation Session::evaluate() {
   tell({Task::evaluate});
-  const workloads::Evaluation own = workload_->evaluate(*executable_);
-  std::array sums{own.loss, own.accuracy};
+  workloads::Evaluation result = workload_->evaluate(*executable_);
+  std::array sums{result.examples, result.loss, result.correct, result.correct_in_top5};
   if (ranks_) ranks_->sum(sums);
-  return {sums[0], sums[1]};
+  return {sums[0], sums[1], sums[2], sums[3], result.reward, result.score};
 }
 
-std::span<const float> Session::advance(std::int64_t first_step, std::int64_t most_steps) {
-  losses_.resize(std::min(most_steps, executable_->steps_per_call()));
+void Session::combine_losses() {
+  std::vector<double> sums;
+  sums.reserve(losses_.size() + 1);
+  for (const std::optional<float> loss : losses_) sums.push_back(loss.value_or(0));
+  sums.push_back(wants_to_stop_ ? 1 : 0);
+  ranks_->sum(sums);
+  for (std::size_t i = 0; i < losses_.size(); ++i) losses_[i] = static_cast<float>(sums[i]);
+  wants_to_stop_ = sums.back() > 0;
+}
+
+std::span<const std::optional<float>> Session::advance(std::int64_t first_step, std::int64_t most_steps) {
+  const bool is_warmup = first_step < course().warmup_steps;
+  if (is_warmup) most_steps = std::min(most_steps, course().warmup_steps - first_step);
+  losses_.assign(std::min(most_steps, course().steps_per_call.value_or(executable_->steps_per_call())), std::nullopt);
   const double start = monotonic_seconds();
   tell({Task::advance, first_step, std::ssize(losses_)});
-  host_input_seconds_ += workload_->train(*executable_, first_step, losses_);
-  if (ranks_) {
-    std::vector<double> sums;
-    sums.reserve(losses_.size() + 1);
-    for (const float loss : losses_) sums.push_back(loss * part().share_of(setup_.batch.value_or(1)));
-    sums.push_back(wants_to_stop_ ? 1 : 0);
-    ranks_->sum(sums);
-    std::copy_n(sums.begin(), losses_.size(), losses_.begin());
-    wants_to_stop_ = sums.back() > 0;
-  }
+  const workloads::HostSeconds host = workload_->train(*executable_, first_step, losses_);
+  if (ranks_) combine_losses();
   const double seconds = monotonic_seconds() - start;
-  step_times_.add(std::ssize(losses_), seconds);
+  if (!is_warmup && !step_times_.steady()) {
+    // The shares of a step are those of the steady state, once there is one.
+    host_seconds_ = {};
+    total_step_seconds_ = 0;
+  }
+  (is_warmup ? warmup_times_ : step_times_).add(std::ssize(losses_), seconds);
+  host_seconds_.input += host.input;
+  host_seconds_.environment += host.environment;
   total_step_seconds_ += seconds;
   return losses_;
 }
@@ -191,42 +213,69 @@ void Session::describe(record::RunRecord& run) const {
                   : device.rounds_products_to == "tf32"  ? "tf32"
                                                          : "fp32";
   run.examples_per_step = batch;
-  run.dataset_size = data.train_examples;
-  run.test_examples = data.test_examples;
+  if (course().goal == workloads::Course::Goal::reward) {
+    run.step_unit = record::kEnvironmentStep;
+    run.warmup_steps = course().warmup_steps;
+  } else {
+    run.dataset_size = data.train_examples;
+    run.test_examples = data.test_examples;
+  }
+  if (course().goal == workloads::Course::Goal::top5) run.target_metric = record::kTop5;
+  run.steps_per_epoch = course().steps_per_epoch;
   run.parameters = variables().parameter_count();
   if (setup_.price_per_hour) run.price_per_hour = setup_.price_per_hour;
-  run.job = {definition_->name, data.source, data.checksum, setup_.seed, batch, setup_.learning_rate};
+  run.job = {definition_->name, data.source, data.checksum, setup_.seed, batch, course().identity, setup_.learning_rate};
   run.machine = machine_;
+  describe_operations(run);
+}
 
+void Session::describe_operations(record::RunRecord& run) const {
   run.operations.clear();
-  std::int64_t flops = 0;
-  const graph::Graph& step = workload_->program().entries.at(std::string(workloads::kTrainEntry));
-  for (const graph::OperationCost& cost : operation_costs(step, variables())) {
-    // A replica has its part of the arithmetic, and about as much of the traffic.
-    const std::int64_t replicas = run.device_count / part().count;
-    run.operations.push_back({cost.layer, cost.kind, cost.flops / replicas, cost.bytes / replicas});
-    flops += cost.flops;
+  // A replica has its part of the arithmetic, and about as much of the traffic.
+  const std::int64_t replicas = run.device_count / part().count;
+  double flops = 0;
+  for (const auto& [entry, calls] : course().calls_per_step) {
+    for (const graph::OperationCost& cost : operation_costs(workload_->program().entries.at(entry), variables())) {
+      run.operations.push_back({.layer = cost.layer, .kind = cost.kind, .flops = cost.flops / replicas, .bytes = cost.bytes / replicas, .count = calls});
+      flops += static_cast<double>(cost.flops) * calls;
+    }
   }
-  run.flops_per_step = flops / part().size_of(batch) * batch;
+  run.flops_per_step = std::llround(flops / course().share);
+}
+
+std::vector<backend::KernelTime> Session::kernel_times() const {
+  std::vector<backend::KernelTime> all;
+  for (const auto& [entry, calls] : course().calls_per_step) {
+    for (backend::KernelTime& kernel : executable_->kernel_times(entry)) {
+      if (entry != workloads::kTrainEntry) kernel.name = fmt::format("{}: {}", entry, kernel.name);
+      all.push_back(std::move(kernel));
+    }
+  }
+  return all;
 }
 
 void Session::report_timing(record::RunRecord& run) const {
-  const auto rate = step_times_.steady();
-  if (!rate || (run.seconds_per_step && !step_times_.is_settled())) return;
+  const bool had_only_warmup = run.seconds_per_step == run.warmup_seconds_per_step;
+  if (const auto warmup = warmup_times_.steady()) run.warmup_seconds_per_step = warmup->seconds_per_step;
+  const record::StepTimes& times = step_times_.steady() ? step_times_ : warmup_times_;
+  const auto rate = times.steady();
+  if (!rate || (run.seconds_per_step && !had_only_warmup && !times.is_settled())) return;
   run.seconds_per_step = rate->seconds_per_step;
   run.seconds_per_step_low = rate->low;
   run.seconds_per_step_high = rate->high;
 
-  double input_seconds = host_input_seconds_;
-  for (const backend::KernelTime& kernel : executable_->kernel_times(workloads::kTrainEntry)) {
+  double input_seconds = host_seconds_.input;
+  for (const backend::KernelTime& kernel : kernel_times()) {
     if (kernel.prepares_input) input_seconds += kernel.seconds;
   }
+  const double environment_share = host_seconds_.environment / total_step_seconds_;
+  if (run.warmup_steps) run.environment_seconds_per_step = environment_share * rate->seconds_per_step;
   const double input_share = input_seconds / total_step_seconds_;
   run.input_seconds_per_step = input_share * rate->seconds_per_step;
   const double waiting_share = all_reduce_ ? all_reduce_->waited_seconds() / total_step_seconds_ : 0;
   run.communication_seconds_per_step =
       all_reduce_ ? std::optional(waiting_share * rate->seconds_per_step) : std::nullopt;
-  run.bottleneck = input_share > 0.5 ? "input" : waiting_share > 0.5 ? "communication" : "arithmetic";
+  run.bottleneck = environment_share > 0.5 ? "environment" : input_share > 0.5 ? "input" : waiting_share > 0.5 ? "communication" : "arithmetic";
   run.peak_memory_bytes = devices::peak_memory_bytes_of_this_process();
 }
 

@@ -11,6 +11,7 @@
 #include "train/all_reduce.h"
 #include "train/crew.h"
 #include "workloads/workload.h"
+#include "devices/host.h"
 
 namespace trainfare::train {
 
@@ -22,6 +23,8 @@ struct Setup {
   std::uint32_t seed = 0;
   graph::DType precision = graph::DType::f32;
   std::optional<double> learning_rate;
+  workloads::Knobs knobs;
+  bool is_a_bench = false;  // The defaults are then the workload's for timing.
   std::string device = "cpu";
   std::optional<std::int64_t> count;
   bool needs_full_precision = false;
@@ -48,7 +51,8 @@ class Session {
   [[nodiscard]] bool another_wants_to_stop() const { return wants_to_stop_; }
 
   [[nodiscard]] const workloads::Definition& definition() const { return *definition_; }
-  [[nodiscard]] const workloads::Workload& workload() const { return *workload_; }
+  [[nodiscard]] workloads::Workload& workload() const { return *workload_; }
+  [[nodiscard]] const workloads::Course& course() const { return workload_->course(); }
   [[nodiscard]] const graph::Variables& variables() const { return workload_->program().variables; }
   [[nodiscard]] backend::Executable& executable() const { return *executable_; }
   // About the set-up.
@@ -58,11 +62,13 @@ class Session {
   // After the leader's variables have been written.
   void share_variables();
   // Takes as many steps as the device likes in one call, and at most `most_steps`. Returns their losses.
-  std::span<const float> advance(std::int64_t first_step, std::int64_t most_steps);
+  std::span<const std::optional<float>> advance(std::int64_t first_step, std::int64_t most_steps);
   workloads::Evaluation evaluate();
 
   // Writes what is known before any step: the job, the machine and the operations.
   void describe(record::RunRecord& run) const;
+  // Of the entry points that a step calls.
+  [[nodiscard]] std::vector<backend::KernelTime> kernel_times() const;
   // Writes the steady rate and what limits it. A rate already there stays until this one has settled.
   void report_timing(record::RunRecord& run) const;
 
@@ -75,8 +81,11 @@ class Session {
   };
 
   void prepare();
+  void choose_device(const devices::Host& host);
+  void describe_operations(record::RunRecord& run) const;
   void prepare_together();
   void tell(Order order);
+  void combine_losses();
   [[nodiscard]] workloads::Part part() const;
 
   Setup setup_;
@@ -90,11 +99,12 @@ class Session {
   std::unique_ptr<workloads::Workload> workload_;
   std::unique_ptr<backend::Executable> executable_;
 
-  std::vector<float> losses_;
+  std::vector<std::optional<float>> losses_;
   record::StepTimes step_times_;
+  record::StepTimes warmup_times_;
   double compile_seconds_ = 0;
   double total_step_seconds_ = 0;
-  double host_input_seconds_ = 0;
+  workloads::HostSeconds host_seconds_;
 };
 
 }  // namespace trainfare::train

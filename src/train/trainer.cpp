@@ -12,6 +12,9 @@ namespace trainfare::train {
 namespace {
 
 using record::RunRecord;
+using Goal = workloads::Course::Goal;
+
+constexpr double kCheckpointSeconds = 60;
 
 // Everything besides the job that decides a step's bits.
 std::string arithmetic_of(const RunRecord& run) {
@@ -29,6 +32,12 @@ RunRecord described(const Session& session) {
   return run;
 }
 
+std::optional<double> target_of(const TrainOptions& options, const Session& session) {
+  if (options.target_accuracy && session.course().goal == Goal::reward)
+    throw BadInput("{} earns a reward and has no accuracy; drop --target-accuracy", session.definition().name);
+  return options.target_accuracy ? options.target_accuracy : session.course().target_accuracy;
+}
+
 // One stretch of a run: from start-up until this process stops.
 class Trainer {
  public:
@@ -38,16 +47,18 @@ class Trainer {
         session_(options.setup),
         run_(described(session_)),
         job_(run_.job.value_or(record::Job{})),
-        total_steps_(options.steps.value_or(session_.definition().steps)),
-        evaluate_every_{.steps = options.evaluate_every_steps.value_or(default_evaluation_steps(
-                            session_.workload().data_facts().test_examples, job_.batch, total_steps_))},
+        total_steps_(options.steps.value_or(session_.course().steps)),
+        evaluate_every_{.steps = options.evaluate_every_steps.value_or(session_.course().evaluate_every_steps.value_or(default_evaluation_steps(
+                            session_.workload().data_facts().test_examples, job_.batch, total_steps_)))},
+        checkpoint_every_(options.checkpoint_every.value_or(Interval{session_.course().checkpoint_every_steps, kCheckpointSeconds})),
+        target_(target_of(options, session_)),
         folder_(options.out ? *options.out : default_run_folder(job_.workload, job_), options.store) {}
 
   Outcome run() && {
     start();
     try {
       while (run_.status == record::status::kRunning) {
-        if (run_.steps >= total_steps_ || run_.steps_to_target) {
+        if (is_done(run_)) {
           finish(record::status::kFinished);
         } else if (observer_->wants_to_stop() || session_.another_wants_to_stop()) {
           stopped_at_ = monotonic_seconds();
@@ -66,10 +77,14 @@ class Trainer {
                                         : store::kLastUploadSeconds;
     std::optional<std::string> upload_failure = folder_.keeper().flush(patience, stopped_at_.has_value());
     hear_from_store();
-    return {std::move(run_), folder_.path(), std::move(upload_failure)};
+    return {std::move(run_), folder_.path(), std::move(upload_failure), session_.course().steps};
   }
 
  private:
+  [[nodiscard]] bool is_done(const RunRecord& run) const {
+    return run.steps >= total_steps_ || (options_->target_accuracy && run.steps_to_target);
+  }
+
   void start() {
     if (options_->restart) folder_.clear();
     std::vector<std::string> warnings = session_.warnings();
@@ -89,7 +104,7 @@ class Trainer {
     if (options_->name) run_.name = *options_->name;
     run_.status = record::status::kRunning;
     run_.total_steps = std::max(total_steps_, run_.steps);
-    run_.target_accuracy = options_->target_accuracy;
+    run_.target_accuracy = target_;
     if (job_.data == data::kSynthetic)
       warnings.emplace_back("the data are synthetic: the timing holds, but the accuracy means nothing");
     save_record();  // Claims the folder for this job.
@@ -102,9 +117,9 @@ class Trainer {
 
   void resume(RunRecord earlier, std::vector<std::string>& warnings) {
     saved_step_ = earlier.steps;
-    earlier.target_accuracy = options_->target_accuracy;
+    earlier.target_accuracy = target_;
     earlier.derive_costs();
-    has_work_ = earlier.steps < total_steps_ && !earlier.steps_to_target;
+    has_work_ = !is_done(earlier);
     if (!has_work_) {
       // The record still describes the machine that did the work.
       warnings.push_back(fmt::format(
@@ -127,19 +142,19 @@ class Trainer {
   void take_steps() {
     const std::int64_t most_steps =
         std::min({total_steps_ - run_.steps, evaluate_every_.steps_until_due(run_.steps),
-                  options_->checkpoint_every.steps_until_due(run_.steps)});
-    for (const float loss : session_.advance(run_.steps, most_steps)) {
-      if (!std::isfinite(loss)) {
-        fail(fmt::format("the loss is {} at step {}", std::isnan(loss) ? "NaN" : "infinite",
+                  checkpoint_every_.steps_until_due(run_.steps)});
+    for (const std::optional<float> loss : session_.advance(run_.steps, most_steps)) {
+      if (loss && !std::isfinite(*loss)) {
+        fail(fmt::format("the loss is {} at step {}", std::isnan(*loss) ? "NaN" : "infinite",
                          format_count(run_.steps + 1)));
         return;
       }
       run_.note_step(loss);
     }
     if (evaluate_every_.is_due(run_.steps, 0)) evaluate();
+    for (const std::string& warning : session_.workload().take_warnings()) warn(warning);
     observer_->stepped(run_);
-    const bool is_last = run_.steps >= total_steps_ || run_.steps_to_target;
-    if (!is_last && options_->checkpoint_every.is_due(run_.steps, monotonic_seconds() - last_saved_at_) &&
+    if (!is_done(run_) && checkpoint_every_.is_due(run_.steps, monotonic_seconds() - last_saved_at_) &&
         save_checkpoint()) {
       last_reported_at_ = monotonic_seconds();
       save_record();
@@ -163,8 +178,17 @@ class Trainer {
     const double start = monotonic_seconds();
     const workloads::Evaluation result = session_.evaluate();
     run_.evaluation_seconds = run_.evaluation_seconds.value_or(0) + monotonic_seconds() - start;
-    run_.accuracy = result.accuracy;
-    run_.curve.push_back({run_.steps, seconds_so_far(), run_.loss, result.loss, result.accuracy});
+    record::CurvePoint point{.step = run_.steps, .seconds = seconds_so_far(), .loss = run_.loss};
+    run_.reward = point.reward = result.reward;
+    run_.score = point.score = result.score;
+    if (result.examples > 0) {
+      run_.test_examples = std::llround(result.examples);
+      point.test_loss = result.loss / result.examples;
+      run_.accuracy = point.accuracy = result.correct / result.examples;
+      if (session_.course().goal == Goal::top5) run_.top5_accuracy = point.top5_accuracy = result.correct_in_top5 / result.examples;
+    }
+    if (run_.steps_per_epoch) point.epoch = static_cast<double>(run_.steps) / static_cast<double>(*run_.steps_per_epoch);
+    run_.curve.push_back(point);
     run_.derive_costs();
   }
 
@@ -173,9 +197,14 @@ class Trainer {
     if (status == record::status::kFinished) evaluate();
     if (saved_step_ != run_.steps && !save_checkpoint()) return;
     folder_.save_model(session_);
-    if (status == record::status::kFinished && run_.target_accuracy && !run_.steps_to_target) {
+    for (const std::string& warning : session_.workload().take_warnings()) warn(warning);
+    if (status == record::status::kFinished && run_.is_warming_up()) {
+      warn(fmt::format("the agent begins to learn after {} steps, so this rate is only that of its warm-up; `trainfare bench {}` times it learning",
+                       format_count(run_.warmup_steps.value_or(0)), job_.workload));
+    }
+    if (status == record::status::kFinished && options_->target_accuracy && !run_.steps_to_target) {
       warn(fmt::format("the target of {:g}% was not reached in {} steps; raise --steps to go on",
-                       *run_.target_accuracy * 100, format_count(run_.steps)));
+                       *options_->target_accuracy * 100, format_count(run_.steps)));
     }
   }
 
@@ -231,7 +260,7 @@ class Trainer {
     const double one_evaluation =
         run_.evaluation_seconds.value_or(0) / std::max<double>(1, static_cast<double>(run_.curve.size()));
     return (one_evaluation / evaluate_every_.steps_between(seconds_per_step)) +
-           (last_save_seconds_ / options_->checkpoint_every.steps_between(seconds_per_step));
+           (last_save_seconds_ / checkpoint_every_.steps_between(seconds_per_step));
   }
 
   void warn(const std::string& warning) {
@@ -250,6 +279,8 @@ class Trainer {
   record::Job job_;
   std::int64_t total_steps_;
   Interval evaluate_every_;
+  Interval checkpoint_every_;
+  std::optional<double> target_;
   RunFolder folder_;
 
   bool has_work_ = true;

@@ -13,7 +13,7 @@ struct TrainOptions {
   Setup setup;
   std::optional<std::int64_t> steps;
   std::optional<double> target_accuracy;
-  Interval checkpoint_every{.seconds = 60};
+  std::optional<Interval> checkpoint_every;
   std::optional<std::int64_t> evaluate_every_steps;
   std::optional<std::filesystem::path> out;
   std::optional<std::string> name;
@@ -26,6 +26,7 @@ struct Outcome {
   record::RunRecord run;  // Its status says how it ended; if it failed, its last warning says why.
   std::filesystem::path folder;
   std::optional<std::string> upload_failure;
+  std::int64_t full_steps = 0;  // Of the workload's whole job.
 };
 
 // Starts or resumes a run, and takes it to its last step, its target, an interruption or a NaN.

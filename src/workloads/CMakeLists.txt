@@ -1,4 +1,5 @@
 trainfare_module(workloads
   SOURCES cifar10.cpp classifier.cpp deep_mnist.cpp layers.cpp mnist_softmax.cpp workload.cpp
-  USES graph data
+          dqn/agent.cpp dqn/episodes.cpp dqn/network.cpp
+  USES graph data games
   TESTS workloads_test.cpp)

@@ -33,9 +33,8 @@ Definition cifar10() {
                                    .rate = {.initial = 0.1, .decay = 0.1, .steps_per_decay = 136'718},
                                    .average_decay = 0.9999};
   return {.name = "cifar10",
-          .steps = 60'000,
           .batch = 128,
-          .create = Classifier{data::Family::cifar10, cifar10_logits, optimizer}};
+          .build = Classifier{60'000, data::Family::cifar10, cifar10_logits, optimizer}};
 }
 
 }  // namespace trainfare::workloads

@@ -47,6 +47,7 @@ class ClassifierWorkload final : public Workload {
         settings_(settings),
         data_(data::load(classifier.family, source, settings.fetch_progress)),
         facts_{source, data_.checksum(), data_.train.count(), data_.test.count()},
+        course_{.steps = classifier.steps, .share = settings.part.share_of(settings.batch)},
         order_(settings.seed, data_.train.count()),
         batch_(shape_of(classifier.family)),
         next_batch_(batch_) {
@@ -58,16 +59,13 @@ class ClassifierWorkload final : public Workload {
 
   [[nodiscard]] const graph::Program& program() const override { return program_; }
   [[nodiscard]] const DataFacts& data_facts() const override { return facts_; }
+  [[nodiscard]] const Course& course() const override { return course_; }
 
   [[nodiscard]] std::vector<ModelTensor> model() const override {
-    std::vector<ModelTensor> tensors;
-    for (const graph::VariableId id : program_.variables.parameters()) {
-      tensors.push_back({program_.variables[id].name, averages() ? average_of(program_.variables, id) : id});
-    }
-    return tensors;
+    return model_of(program_.variables, averages());
   }
 
-  double train(graph::Runner& runner, std::int64_t first_step, std::span<float> losses) override {
+  HostSeconds train(graph::Runner& runner, std::int64_t first_step, std::span<std::optional<float>> losses) override {
     const double start = monotonic_seconds();
     const std::int64_t steps = std::ssize(losses);
     if (ahead_.valid() && ahead_.get() == std::pair(first_step, steps)) {
@@ -83,34 +81,35 @@ class ClassifierWorkload final : public Workload {
       });
     }
     const double input_seconds = monotonic_seconds() - start;
+    losses_.resize(losses.size());
     runner.run(kTrainEntry, {.first_step = first_step,
                              .steps = steps,
                              .first_example = settings_.part.first_of(settings_.batch),
                              .inputs = batch_.inputs(),
-                             .outputs = std::array{std::as_writable_bytes(losses)}});
-    return input_seconds;
+                             .outputs = std::array{std::as_writable_bytes(std::span(losses_))}});
+    std::ranges::transform(losses_, losses.begin(), [&](float loss) { return static_cast<float>(loss * course_.share); });
+    return {.input = input_seconds};
   }
 
   Evaluation evaluate(graph::Runner& runner) override {
     const std::int64_t examples = data_.test.count();
-    double loss_sum = 0;
-    double correct = 0;
+    Evaluation sums;
     const Part part = settings_.part;
     for (std::int64_t first = part.index * kEvaluationBatch; first < examples;
          first += part.count * kEvaluationBatch) {
       batch_.clear(kEvaluationBatch);
       for (std::int64_t slot = 0; slot < std::min(kEvaluationBatch, examples - first); ++slot) {
         batch_.set(slot, data_.test, first + slot);
+        ++sums.examples;
       }
       std::array<float, 2> loss_and_correct{};
       const auto results = std::as_writable_bytes(std::span(loss_and_correct));
       runner.run(kEvaluateEntry,
                  {.inputs = batch_.inputs(), .outputs = std::array{results.first(4), results.last(4)}});
-      loss_sum += static_cast<double>(loss_and_correct[0]) * kEvaluationBatch;
-      correct += loss_and_correct[1];
+      sums.loss += static_cast<double>(loss_and_correct[0]) * kEvaluationBatch;
+      sums.correct += loss_and_correct[1];
     }
-    return {.loss = loss_sum / static_cast<double>(examples),
-            .accuracy = correct / static_cast<double>(examples)};
+    return sums;
   }
 
  private:
@@ -140,7 +139,7 @@ class ClassifierWorkload final : public Workload {
     graph.add_output(loss);
     if (mode == Layers::Mode::train) {
       minimize(graph, program_.variables, loss, classifier_.optimizer,
-               static_cast<float>(settings_.part.share_of(settings_.batch)));
+               static_cast<float>(course_.share));
     } else {
       graph.add_output(graph.count_correct(logits, labels));
     }
@@ -150,6 +149,8 @@ class ClassifierWorkload final : public Workload {
   Settings settings_;
   data::DataSet data_;
   DataFacts facts_;
+  Course course_;
+  std::vector<float> losses_;
   data::ExampleOrder order_;
   Batch batch_;
   Batch next_batch_;

@@ -24,9 +24,8 @@ graph::Value deep_mnist_logits(Layers& layers, graph::Value images) {
 Definition deep_mnist() {
   const graph::Optimizer optimizer{.method = graph::Adam{}, .rate = {.initial = 1e-4}};
   return {.name = "deep-mnist",
-          .steps = 20'000,
           .batch = 50,
-          .create = Classifier{data::Family::mnist, deep_mnist_logits, optimizer}};
+          .build = Classifier{20'000, data::Family::mnist, deep_mnist_logits, optimizer}};
 }
 
 }  // namespace trainfare::workloads

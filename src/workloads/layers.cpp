@@ -9,7 +9,7 @@ using graph::Value;
 Value Layers::parameter(const std::string& name, graph::Shape shape, graph::Initializer start) {
   if (mode_ == Mode::train)
     return graph_->read(*variables_, variables_->add({name, std::move(shape), start}));
-  const graph::VariableId id = variables_->named(name);
+  const graph::VariableId id = variables_->named(mode_ == Mode::evaluate_targets ? name + kTargetSuffix : name);
   return graph_->read(*variables_, mode_ == Mode::evaluate_averages ? average_of(*variables_, id) : id);
 }
 

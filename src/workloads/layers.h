@@ -21,11 +21,14 @@ struct Convolution {
   graph::Padding padding = graph::Padding::same;
 };
 
+// What a parameter's copy in a target network adds to its name.
+inline constexpr const char* kTargetSuffix = ".target";
+
 // Writes a network into a graph, one row of its layer table at a time. A network is described once and built
 // twice: for training, which creates the parameters NAME.weight and NAME.bias, and for evaluation.
 class Layers {
  public:
-  enum class Mode { train, evaluate, evaluate_averages };
+  enum class Mode { train, evaluate, evaluate_averages, evaluate_targets };
 
   Layers(graph::Graph& graph, graph::Variables& variables, Mode mode, graph::DType precision)
       : graph_(&graph), variables_(&variables), mode_(mode), precision_(precision) {}

@@ -15,9 +15,8 @@ graph::Value mnist_softmax_logits(Layers& layers, graph::Value images) {
 Definition mnist_softmax() {
   const graph::Optimizer optimizer{.method = graph::Sgd{}, .rate = {.initial = 0.5}};
   return {.name = "mnist-softmax",
-          .steps = 1000,
           .batch = 100,
-          .create = Classifier{data::Family::mnist, mnist_softmax_logits, optimizer}};
+          .build = Classifier{1000, data::Family::mnist, mnist_softmax_logits, optimizer}};
 }
 
 }  // namespace trainfare::workloads

@@ -4,11 +4,28 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include <algorithm>
+#include "graph/optimizer.h"
 
 namespace trainfare::workloads {
 
+std::vector<ModelTensor> model_of(const graph::Variables& variables, bool takes_averages) {
+  std::vector<ModelTensor> tensors;
+  for (const graph::VariableId id : variables.parameters())
+    tensors.push_back({variables[id].name, takes_averages ? average_of(variables, id) : id});
+  return tensors;
+}
+
+std::unique_ptr<Workload> Definition::create(Settings settings) const {
+  for (const auto& [given, value] : settings.knobs) {
+    if (std::ranges::count(knobs, given, &Knob::name) == 0) throw BadInput("{} takes no --{}", name, given);
+  }
+  for (const Knob& knob : knobs) settings.knobs.try_emplace(knob.name, knob.standard);
+  return build(settings);
+}
+
 const std::vector<Definition>& definitions() {
-  static const std::vector<Definition> all{mnist_softmax(), deep_mnist(), cifar10()};
+  static const std::vector<Definition> all{mnist_softmax(), deep_mnist(), cifar10(), dqn_breakout()};
   return all;
 }
 

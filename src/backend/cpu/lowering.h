@@ -174,6 +174,9 @@ void lower(Lowering& lowering, graph::Value value, const graph::op::Add& add);
 void lower(Lowering& lowering, graph::Value value, const graph::op::CrossEntropy& loss);
 void lower(Lowering& lowering, graph::Value value, const graph::op::CrossEntropyGradient& gradient);
 void lower(Lowering& lowering, graph::Value value, const graph::op::CountCorrect& count);
+void lower(Lowering& lowering, graph::Value value, const graph::op::BellmanTargets& targets);
+void lower(Lowering& lowering, graph::Value value, const graph::op::HuberLoss& loss);
+void lower(Lowering& lowering, graph::Value value, const graph::op::HuberLossGradient& gradient);
 void lower(Lowering& lowering, graph::Value value, const graph::op::L2Penalty& penalty);
 void lower(Lowering& lowering, graph::Value value, const graph::op::L2PenaltyGradient& gradient);
 

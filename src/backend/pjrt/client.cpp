@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/units.h"
+#include "base/system.h"
 
 namespace trainfare::backend::pjrt {
 namespace {
@@ -34,10 +35,7 @@ std::string without_xnnpack() {
 
 // Code for a CPU uses all the instructions of the one that compiled it, and a home folder may serve many.
 std::string processor_features() {
-  std::ifstream facts("/proc/cpuinfo");
-  std::string line;
-  while (std::getline(facts, line) && !line.starts_with("flags") && !line.starts_with("Features")) continue;
-  return line;
+  return value_in("/proc/cpuinfo", "flags") + value_in("/proc/cpuinfo", "Features");
 }
 
 }  // namespace
@@ -70,11 +68,10 @@ Client::Client(const std::filesystem::path& plugin, std::int64_t replicas) : plu
       has_tf32_ = parse_number({fact.string_value, fact.value_size}) >= 8.0;
   }
   const auto version = TRAINFARE_PJRT(plugin_, Client_PlatformVersion, .client = client_.get());
-  const char* flags = std::getenv("XLA_FLAGS");
   identity_ = fmt::format(
       "{} {} {} {} {} {}", kind_, std::string_view(version.platform_version, version.platform_version_size),
       std::filesystem::file_size(plugin), std::filesystem::last_write_time(plugin).time_since_epoch().count(),
-      flags != nullptr ? flags : "", platform_ == "cpu" ? processor_features() : "");
+      environment_variable("XLA_FLAGS"), platform_ == "cpu" ? processor_features() : "");
 }
 
 void Client::connect(std::span<const PJRT_NamedValue> options) {

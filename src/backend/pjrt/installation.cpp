@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/helper_process.h"
+#include "base/system.h"
 
 namespace trainfare::backend::pjrt {
 namespace {
@@ -18,16 +19,6 @@ namespace fs = std::filesystem;
 
 constexpr int kOldestCuda = 12;
 constexpr int kNewestCuda = 13;
-
-// Those of the Python on the PATH, which knows of its own venv or conda environment.
-std::vector<fs::path> package_folders() {
-  std::vector<fs::path> folders;
-  if (!find_on_path("python3")) return folders;
-  std::istringstream lines(
-      run_helper({"python3", "-c", "import sys; print(*sys.path[1:], sep='\\n')"}, {}, "", {}).output);
-  for (std::string line; std::getline(lines, line);) folders.emplace_back(line);
-  return folders;
-}
 
 std::vector<fs::path> entries_of(const fs::path& folder) {
   std::error_code is_absent;
@@ -62,8 +53,7 @@ void load_companions(const fs::path& nvidia, int major) {
   }
   // For libdevice and ptxas.
   const fs::path compiler = fs::exists(joint / "nvvm") ? joint : nvidia / "cuda_nvcc";
-  const char* own = std::getenv("XLA_FLAGS");
-  const std::string flags = own != nullptr ? own : "";
+  const std::string flags = environment_variable("XLA_FLAGS");
   if (fs::exists(compiler) && flags.find("xla_gpu_cuda_data_dir") == std::string::npos)
     ::setenv("XLA_FLAGS", fmt::format("--xla_gpu_cuda_data_dir=\"{}\" {}", compiler.string(), flags).c_str(),
              1);
@@ -78,7 +68,7 @@ fs::path prepare_cuda_plugin() {
         "the NVIDIA driver runs CUDA {}, and {} is needed; update it (sudo ubuntu-drivers install)", driver,
         kOldestCuda);
   const std::string remedy = fmt::format("pip install 'jax[cuda{}]'", std::min(driver, kNewestCuda));
-  const std::vector<fs::path> folders = package_folders();
+  const std::vector<fs::path> folders = python_package_folders();
   int too_new = 0;
   for (int major = kNewestCuda + 2; major >= kOldestCuda; --major) {
     for (const fs::path& folder : folders) {
@@ -98,9 +88,9 @@ fs::path prepare_cuda_plugin() {
 }
 
 fs::path find_tpu_plugin() {
-  if (const char* chosen = std::getenv("TPU_LIBRARY_PATH"); chosen != nullptr && fs::exists(chosen))
+  if (std::string chosen = environment_variable("TPU_LIBRARY_PATH"); fs::exists(chosen))
     return chosen;
-  for (const fs::path& folder : package_folders()) {
+  for (const fs::path& folder : python_package_folders()) {
     if (std::error_code ignored; fs::exists(folder / "libtpu/libtpu.so", ignored))
       return folder / "libtpu/libtpu.so";
   }

@@ -27,7 +27,7 @@ Type stacked(Type type, std::int64_t steps) {
 
 bool sums_over_batch(const graph::Node& node) {
   return node.as<op::ConvolutionFilterGradient>() || node.as<op::DenseWeightGradient>() ||
-         node.as<op::BiasGradient>() || node.as<op::CrossEntropy>() || node.as<op::CountCorrect>();
+         node.as<op::BiasGradient>() || node.as<op::CrossEntropy>() || node.as<op::CountCorrect>() || node.as<op::HuberLoss>();
 }
 
 const std::string* purpose_of(const graph::Node& node) {

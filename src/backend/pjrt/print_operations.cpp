@@ -132,6 +132,27 @@ Response response_of(const Term& x, const op::LocalResponseNorm& norm) {
   return {base, inverse_root * unary("sqrt", inverse_root)};
 }
 
+// True in each row at its place, and nowhere if that is negative.
+Term marks_at(const Term& places, const Shape& rows) {
+  return compare(places.writer->iota({"i32", rows}, 1), "EQ", broadcast(places, rows, {0}));
+}
+
+Term values_at(const Term& rows, const Term& places) {
+  return reduce(or_zero(marks_at(places, rows.type.shape), real(rows)), "add", 0, {1});
+}
+
+Term first_highest(const Term& rows) {
+  const Term x = real(as_stored(rows));
+  const Shape& shape = x.type.shape;
+  const Term is_highest = compare(x, "EQ", broadcast(reduce(x, "maximum", -HUGE_VAL, {1}), shape, {0}));
+  const auto width = static_cast<double>(shape[1]);
+  return reduce(select(is_highest, x.writer->iota({"i32", shape}, 1), x.writer->constant(width, {"i32", shape})), "minimum", width, {1});
+}
+
+Term errors_of(const Site& site) {
+  return or_zero(compare(site.operands[1], "GE", 0), values_at(site.operands[0], site.operands[1]) - site.operands[2]);
+}
+
 struct Scores {
   Term log_chances;
   Term is_label;  // False throughout for an example that only fills up the batch.
@@ -141,7 +162,7 @@ Scores scores_of(const Site& site) {
   const auto per_row = [&](const Term& x) { return broadcast(x, logits.type.shape, {0}); };
   const Term lowered = logits - per_row(reduce(logits, "maximum", -HUGE_VAL, {1}));
   return {lowered - per_row(unary("log", reduce(unary("exponential", lowered), "add", 0, {1}))),
-          compare(logits.writer->iota({"i32", logits.type.shape}, 1), "EQ", per_row(site.operands[1]))};
+          marks_at(site.operands[1], logits.type.shape)};
 }
 
 Term print(const op::ScalePixels& scale, const Site& site) { return real(site.operands[0]) * scale.factor; }
@@ -320,14 +341,21 @@ Term print(const op::CrossEntropyGradient& /*gradient*/, const Site& site) {
 }
 
 Term print(const op::CountCorrect& /*count*/, const Site& site) {
-  const Term logits = real(site.operands[0]);
-  const Shape& shape = logits.type.shape;
-  const Term is_highest =
-      compare(logits, "EQ", broadcast(reduce(logits, "maximum", -HUGE_VAL, {1}), shape, {0}));
-  const auto classes = static_cast<double>(shape[1]);
-  const Term places = select(is_highest, logits.writer->iota({"i32", shape}, 1),
-                             logits.writer->constant(classes, {"i32", shape}));
-  return sum_of_all(real(compare(reduce(places, "minimum", classes, {1}), "EQ", site.operands[1])));
+  return sum_of_all(real(compare(first_highest(site.operands[0]), "EQ", site.operands[1])));
+}
+
+Term print(const op::BellmanTargets& /*targets*/, const Site& site) {
+  return site.operands[2] + (site.operands[3] * values_at(site.operands[1], first_highest(site.operands[0])));
+}
+
+Term print(const op::HuberLoss& /*loss*/, const Site& site) {
+  const Term size = unary("abs", errors_of(site));
+  return sum_of_all(select(compare(size, "LT", 1), size * size * 0.5, size - 0.5)) / site.whole_batch;
+}
+
+Term print(const op::HuberLossGradient& /*gradient*/, const Site& site) {
+  const Term slopes = binary("minimum", binary("maximum", errors_of(site), -1), 1) * (site.operands[3] / site.whole_batch);
+  return or_zero(marks_at(site.operands[1], site.type.shape), broadcast(slopes, site.type.shape, {0}));
 }
 
 Term print(const op::L2Penalty& penalty, const Site& site) {

@@ -1,27 +1,25 @@
 #include "backend/cpu/kernels/loss.h"
 
 #include <cmath>
+#include <algorithm>
 
 namespace trainfare::backend::cpu::kernels {
 namespace {
-
-std::int64_t first_highest(Reals logits, std::int64_t classes) {
-  std::int64_t best = 0;
-  for (std::int64_t i = 1; i < classes; ++i) {
-    if (logits.get(i) > logits.get(best)) best = i;
-  }
-  return best;
-}
 
 // The softmax's denominator, taken about the highest logit so that nothing overflows.
 struct Softmax {
   float highest;
   float sum = 0;
 
-  Softmax(Reals logits, std::int64_t classes) : highest(logits.get(first_highest(logits, classes))) {
+  Softmax(Reals logits, std::int64_t classes) : highest(logits.get(logits.first_highest(classes))) {
     for (std::int64_t i = 0; i < classes; ++i) sum += std::exp(logits.get(i) - highest);
   }
 };
+
+float error_of(const Scores& scores, const float* targets, std::int64_t example) {
+  const std::int32_t place = scores.labels[example];
+  return place < 0 ? 0 : scores.logits.get((example * scores.classes) + place) - targets[example];
+}
 
 }  // namespace
 
@@ -52,10 +50,34 @@ void cross_entropy_gradient(const Scores& scores, float loss_gradient, Reals res
 std::int64_t count_correct(const Scores& scores) {
   std::int64_t correct = 0;
   for (std::int64_t example = 0; example < scores.examples; ++example) {
-    if (first_highest(scores.logits + (example * scores.classes), scores.classes) == scores.labels[example])
+    if ((scores.logits + (example * scores.classes)).first_highest(scores.classes) == scores.labels[example])
       ++correct;
   }
   return correct;
+}
+
+void bellman_targets(const Scores& choosing, Reals values, const float* rewards, const float* discounts, float* result) {
+  for (std::int64_t example = 0; example < choosing.examples; ++example) {
+    const std::int64_t row = example * choosing.classes;
+    result[example] = rewards[example] + (discounts[example] * values.get(row + (choosing.logits + row).first_highest(choosing.classes)));
+  }
+}
+
+float huber_loss(const Scores& scores, const float* targets) {
+  double total = 0;
+  for (std::int64_t example = 0; example < scores.examples; ++example) {
+    const float size = std::abs(error_of(scores, targets, example));
+    total += size < 1 ? size * size / 2 : size - 0.5F;
+  }
+  return static_cast<float>(total / static_cast<double>(scores.examples));
+}
+
+void huber_loss_gradient(const Scores& scores, const float* targets, float loss_gradient, Reals result) {
+  for (std::int64_t example = 0; example < scores.examples; ++example) {
+    const float slope = std::clamp(error_of(scores, targets, example), -1.0F, 1.0F) * loss_gradient / static_cast<float>(scores.examples);
+    for (std::int64_t i = 0; i < scores.classes; ++i)
+      result.set((example * scores.classes) + i, i == scores.labels[example] ? slope : 0);
+  }
 }
 
 }  // namespace trainfare::backend::cpu::kernels

@@ -16,4 +16,9 @@ float cross_entropy(const Scores& scores);
 void cross_entropy_gradient(const Scores& scores, float loss_gradient, Reals result);
 std::int64_t count_correct(const Scores& scores);
 
+// Here the logits are the values of actions, and the labels are their places.
+void bellman_targets(const Scores& choosing, Reals values, const float* rewards, const float* discounts, float* result);
+float huber_loss(const Scores& scores, const float* targets);
+void huber_loss_gradient(const Scores& scores, const float* targets, float loss_gradient, Reals result);
+
 }  // namespace trainfare::backend::cpu::kernels
