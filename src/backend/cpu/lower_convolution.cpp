@@ -4,6 +4,7 @@
 #include "backend/cpu/kernels/winograd.h"
 #include "backend/cpu/lowering.h"
 #include "backend/cpu/machine.h"
+#include "backend/cpu/lower_sparse.h"
 
 namespace trainfare::backend::cpu {
 namespace {
@@ -63,12 +64,12 @@ dnnl::convolution_forward::primitive_desc describe_forward(const Machine& machin
 }
 
 // Packs the filter as oneDNN prefers, and runs the forward or the input-gradient pass.
-void emit_direct(Lowering& lowering, Value value, const Problem& problem, const dnnl::primitive_desc& pass,
+Run direct(Lowering& lowering, Value value, const Problem& problem, const dnnl::primitive_desc& pass,
                  std::pair<int, int> source_and_result, const Ending& ending) {
   Machine* machine = &lowering.machine();
   Primitive pack = make_reorder(*machine, problem.stored_filter(), pass.weights_desc(0));
   Primitive convolve(pass);
-  lowering.emit([=, source = lowering.operand(value, 0), filter = lowering.operand(value, 1),
+  return [=, source = lowering.operand(value, 0), filter = lowering.operand(value, 1),
                  packed = lowering.scratch(static_cast<std::int64_t>(pass.weights_desc(0).get_size())),
                  scratch = lowering.scratch(convolve.scratch_bytes())](Step&) mutable {
     pack.run(machine->stream(), {{DNNL_ARG_FROM, filter.data()}, {DNNL_ARG_TO, packed.data()}});
@@ -77,10 +78,10 @@ void emit_direct(Lowering& lowering, Value value, const Problem& problem, const 
                                      {DNNL_ARG_BIAS, ending.bias.data()},
                                      {source_and_result.second, ending.result.data()},
                                      {DNNL_ARG_SCRATCHPAD, scratch.data()}});
-  });
+  };
 }
 
-void emit_direct_filter_gradient(Lowering& lowering, Value value, const Problem& problem) {
+Run direct_filter_gradient(Lowering& lowering, Value value, const Problem& problem) {
   Machine* machine = &lowering.machine();
   const dnnl::convolution_backward_weights::primitive_desc pass(
       machine->engine(), dnnl::algorithm::convolution_direct, problem.images(),
@@ -89,7 +90,7 @@ void emit_direct_filter_gradient(Lowering& lowering, Value value, const Problem&
       onednn_attributes());
   Primitive convolve(pass);
   Primitive unpack = make_reorder(*machine, pass.diff_weights_desc(), problem.stored_filter());
-  lowering.emit([=, images = lowering.operand(value, 0), g = lowering.operand(value, 1),
+  return [=, images = lowering.operand(value, 0), g = lowering.operand(value, 1),
                  result = lowering.tensor(value),
                  packed = lowering.scratch(static_cast<std::int64_t>(pass.diff_weights_desc().get_size())),
                  scratch = lowering.scratch(convolve.scratch_bytes())](Step&) mutable {
@@ -98,7 +99,7 @@ void emit_direct_filter_gradient(Lowering& lowering, Value value, const Problem&
                                      {DNNL_ARG_DIFF_WEIGHTS, packed.data()},
                                      {DNNL_ARG_SCRATCHPAD, scratch.data()}});
     unpack.run(machine->stream(), {{DNNL_ARG_FROM, packed.data()}, {DNNL_ARG_TO, result.data()}});
-  });
+  };
 }
 
 void emit_winograd(Lowering& lowering, Value value, const winograd::Pass& pass, const Ending& ending) {
@@ -185,8 +186,8 @@ void lower(Lowering& lowering, Value value, const op::Convolution& convolution) 
   if (problem.suits_winograd()) {
     emit_winograd(lowering, value, winograd::Pass::forward(problem.at, problem.out_channels), ending);
   } else {
-    emit_direct(lowering, value, problem, describe_forward(lowering.machine(), problem, ending),
-                {DNNL_ARG_SRC, DNNL_ARG_DST}, ending);
+    lowering.emit(or_sparse_convolution(lowering, value, {problem.at, problem.out_channels}, ending, direct(lowering, value, problem, describe_forward(lowering.machine(), problem, ending),
+                {DNNL_ARG_SRC, DNNL_ARG_DST}, ending)));
   }
 }
 
@@ -203,7 +204,7 @@ void lower(Lowering& lowering, Value value, const op::ConvolutionInputGradient& 
       problem.filter(problem.dtype, Tag::any), problem.outputs(), dims(problem.at.stride),
       dims(problem.at.pad_before), dims(problem.at.pad_after), describe_forward(lowering.machine(), problem),
       onednn_attributes());
-  emit_direct(lowering, value, problem, pass, {DNNL_ARG_DIFF_DST, DNNL_ARG_DIFF_SRC}, ending);
+  lowering.emit(or_sparse_input_gradient(lowering, value, {problem.at, problem.out_channels}, direct(lowering, value, problem, pass, {DNNL_ARG_DIFF_DST, DNNL_ARG_DIFF_SRC}, ending)));
 }
 
 void lower(Lowering& lowering, Value value, const op::ConvolutionFilterGradient& gradient) {
@@ -215,7 +216,7 @@ void lower(Lowering& lowering, Value value, const op::ConvolutionFilterGradient&
   } else if (problem.suits_winograd()) {
     emit_winograd_filter_gradient(lowering, value, winograd::Pass::forward(problem.at, problem.out_channels));
   } else {
-    emit_direct_filter_gradient(lowering, value, problem);
+    lowering.emit(or_sparse_filter_gradient(lowering, value, {problem.at, problem.out_channels}, direct_filter_gradient(lowering, value, problem)));
   }
 }
 

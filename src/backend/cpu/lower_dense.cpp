@@ -4,6 +4,7 @@
 #include "backend/cpu/lower_update.h"
 #include "backend/cpu/lowering.h"
 #include "backend/cpu/machine.h"
+#include "backend/cpu/lower_sparse.h"
 
 namespace trainfare::backend::cpu {
 namespace {
@@ -26,7 +27,7 @@ Layout transposed(std::int64_t rows, std::int64_t columns, DType dtype, std::int
 }
 
 // result = ending(x * weights), or with the weights transposed.
-void lower_product(Lowering& lowering, Value value, const Ending& ending, bool transposes_weights) {
+Run general_product(Lowering& lowering, Value value, const Ending& ending, bool transposes_weights) {
   const graph::Node& node = lowering.graph()[value];
   const DType dtype = node.type.dtype;
   const std::int64_t batch = node.type.shape[0];
@@ -41,7 +42,7 @@ void lower_product(Lowering& lowering, Value value, const Ending& ending, bool t
       transposes_weights ? transposed(depth, width, dtype, depth) : matrix(depth, width, dtype),
       ending.bias.buffer != nullptr ? matrix(1, width, DType::f32) : Layout(), matrix(batch, width, dtype),
       onednn_attributes(ending.has_relu)));
-  lowering.emit([=, x = lowering.operand(value, 0),
+  return [=, x = lowering.operand(value, 0),
                  scratch = lowering.scratch(product.scratch_bytes())](Step&) mutable {
     product.run(machine->stream(),
                 {{DNNL_ARG_SRC, x.data()},
@@ -49,7 +50,7 @@ void lower_product(Lowering& lowering, Value value, const Ending& ending, bool t
                  {DNNL_ARG_BIAS, ending.bias.data()},
                  {DNNL_ARG_DST, ending.result.data()},
                  {DNNL_ARG_SCRATCHPAD, scratch.data()}});
-  });
+  };
 }
 
 // Makes a weight gradient, transpose(x) * g, in tiles of whole rows.
@@ -63,6 +64,8 @@ class WeightGradientTiles {
         x_(lowering.operand(value, 0)),
         g_(lowering.operand(value, 1)) {
     const std::int64_t batch = lowering.graph().type(lowering.graph()[value].operands[0]).shape[0];
+    const kernels::sparse::Dense shape{batch, inputs_, outputs_};
+    if (shape.has_kernels() && may_be_sparse(lowering.graph(), lowering.graph()[value].operands[0])) sparse_ = shape;
     const auto describe = [&](std::int64_t rows, const Layout& g) {
       return dnnl::matmul::primitive_desc(machine_->engine(), transposed(rows, batch, x_.dtype, inputs_), g,
                                           matrix(rows, outputs_, DType::f32), onednn_attributes());
@@ -86,15 +89,21 @@ class WeightGradientTiles {
   // Writes each tile to place(first element, thread), and then calls use(that address, first element, count).
   template <class Place, class Use>
   void run(const Place& place, const Use& use) {
-    if (pack_) pack_->run(machine_->stream(), {{DNNL_ARG_FROM, g_.data()}, {DNNL_ARG_TO, packed_g_.data()}});
+    const bool takes_sparse = sparse_ && is_sparse(x_);
+    if (pack_ && !takes_sparse) pack_->run(machine_->stream(), {{DNNL_ARG_FROM, g_.data()}, {DNNL_ARG_TO, packed_g_.data()}});
     machine_->pool().for_each(tiles(), [&](std::int64_t tile, int thread) {
       const std::int64_t first = tile * tile_elements();
       float* gradient = place(first, thread);
+      if (takes_sparse) {
+        const kernels::Range rows{tile * rows_per_tile_, std::min(inputs_, (tile + 1) * rows_per_tile_)};
+        kernels::sparse::weight_gradient(*sparse_, x_.data<float>(), g_.data<float>(), rows, gradient);
+      } else {
       (tile + 1 < tiles() ? whole_ : last_)[thread].run(machine_->serial_stream(thread),
                                                         {{DNNL_ARG_SRC, x_.reals(tile * rows_per_tile_).data},
                                                          {DNNL_ARG_WEIGHTS, packed_g_.data()},
                                                          {DNNL_ARG_DST, gradient},
                                                          {DNNL_ARG_SCRATCHPAD, scratch_.of(thread)}});
+}
       use(gradient, first, std::min(tile_elements(), (inputs_ * outputs_) - first));
     });
   }
@@ -110,6 +119,7 @@ class WeightGradientTiles {
   Tensor g_;
   Tensor packed_g_;
   Parts scratch_;
+  std::optional<kernels::sparse::Dense> sparse_;
   std::optional<Primitive> pack_;
   std::vector<Primitive> whole_;  // One for each thread.
   std::vector<Primitive> last_;
@@ -118,11 +128,12 @@ class WeightGradientTiles {
 }  // namespace
 
 void lower(Lowering& lowering, Value value, const op::Dense& /*dense*/) {
-  lower_product(lowering, value, lowering.absorb_ending(value), false);
+  const Ending ending = lowering.absorb_ending(value);
+  lowering.emit(or_sparse_dense(lowering, value, ending, general_product(lowering, value, ending, false)));
 }
 
 void lower(Lowering& lowering, Value value, const op::DenseInputGradient& /*gradient*/) {
-  lower_product(lowering, value, {.result = lowering.tensor(value)}, true);
+  lowering.emit(or_gated_input_gradient(lowering, value, general_product(lowering, value, {.result = lowering.tensor(value)}, true)));
 }
 
 void lower(Lowering& lowering, Value value, const op::DenseWeightGradient& /*gradient*/) {

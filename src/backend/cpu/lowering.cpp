@@ -107,7 +107,7 @@ Tensor Lowering::keep(Tensor tensor) {
   return tensor;
 }
 
-void Lowering::emit(std::function<void(Step&)> run, bool prepares_input) {
+void Lowering::emit(Run run, bool prepares_input) {
   std::string name = graph()[in_next_kernel_.front()].layer;
   const char* separator = " ";
   for (const Value value : in_next_kernel_) {
@@ -116,7 +116,7 @@ void Lowering::emit(std::function<void(Step&)> run, bool prepares_input) {
   emit_named(std::move(name), std::move(run), prepares_input);
 }
 
-void Lowering::emit_named(std::string name, std::function<void(Step&)> run, bool prepares_input) {
+void Lowering::emit_named(std::string name, Run run, bool prepares_input) {
   schedule_.kernels.push_back({std::move(run), {.name = std::move(name), .prepares_input = prepares_input}});
 }
 

@@ -30,8 +30,10 @@ struct Step {
   [[nodiscard]] std::int64_t number() const { return call->first_step + index_in_call; }
 };
 
+using Run = std::function<void(Step&)>;
+
 struct Kernel {
-  std::function<void(Step&)> run;
+  Run run;
   KernelTime time;
 };
 
@@ -107,8 +109,8 @@ class Lowering {
   Tensor keep(Tensor tensor);
 
   // The kernel is named after the nodes lowered or absorbed since the last one.
-  void emit(std::function<void(Step&)> run, bool prepares_input = false);
-  void emit_named(std::string name, std::function<void(Step&)> run, bool prepares_input = false);
+  void emit(Run run, bool prepares_input = false);
+  void emit_named(std::string name, Run run, bool prepares_input = false);
 
   // The nodes that read `value`, once for each use.
   [[nodiscard]] const std::vector<graph::Value>& consumers(graph::Value value) { return consumers_[value]; }

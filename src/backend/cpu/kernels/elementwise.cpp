@@ -144,6 +144,17 @@ void dropout(Reals x, RandomKey key, float keep, Reals y, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(dropout_simd)(x, key, keep, y, count);
 }
 
+void transpose(const float* from, std::int64_t rows, std::int64_t columns, Range taken, float* to, bool adds) {
+  constexpr std::int64_t kRowsAtOnce = 8;  // More could share one set of the cache.
+  for (std::int64_t first = 0; first < rows; first += kRowsAtOnce) {
+    const std::int64_t end = std::min(rows, first + kRowsAtOnce);
+    for (std::int64_t column = taken.begin; column < taken.end; ++column) {
+      float* line = to + (column * rows);
+      for (std::int64_t row = first; row < end; ++row) line[row] = from[(row * columns) + column] + (adds ? line[row] : 0);
+    }
+  }
+}
+
 HWY_EXPORT(sum_rows_simd);
 void sum_rows(Reals x, float* sums, std::int64_t rows, std::int64_t columns) {
   HWY_DYNAMIC_DISPATCH(sum_rows_simd)(x, sums, rows, columns);

@@ -14,6 +14,9 @@ void keep_where_positive(Reals gate, Reals x, Reals y, std::int64_t count);
 // One example.
 void dropout(Reals x, RandomKey key, float keep, Reals y, std::int64_t count);
 
+// Writes or adds some columns of a matrix to those rows of its transpose.
+void transpose(const float* from, std::int64_t rows, std::int64_t columns, Range taken, float* to, bool adds);
+
 void sum_rows(Reals x, float* sums, std::int64_t rows, std::int64_t columns);
 float sum_of_squares(const float* x, std::int64_t count);
 
