@@ -1,7 +1,8 @@
 trainfare_module(data
-  SOURCES data_files.cpp data_set.cpp idx.cpp published.cpp unpack.cpp
-  HOT cifar.cpp example_order.cpp synthetic.cpp
+  SOURCES data_files.cpp data_set.cpp idx.cpp published.cpp
+          photos/album.cpp photos/class_folders.cpp photos/jpeg.cpp photos/shards.cpp unpack.cpp
+  HOT cifar.cpp example_order.cpp synthetic.cpp photos/preparation.cpp
   USES base
-  LIBRARIES LibArchive::LibArchive
+  LIBRARIES LibArchive::LibArchive libjpeg-turbo::turbojpeg
   TESTS data_test.cpp)
 trainfare_embed(data mnist_sample mnist_sample.tar.xz)

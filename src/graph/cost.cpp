@@ -1,5 +1,7 @@
 #include "graph/cost.h"
 
+#include <array>
+
 namespace trainfare::graph {
 namespace {
 
@@ -38,10 +40,8 @@ std::vector<OperationCost> operation_costs(const Graph& graph, const Variables& 
   }
   for (const Update& update : graph.updates()) {
     const Variable& parameter = variables[update.parameter];
-    const bool is_adam = std::holds_alternative<AdamRule>(update.rule);
-    const std::int64_t tensors_rewritten = 1 + (is_adam ? 2 : 0) + (update.average ? 1 : 0);
-    costs.push_back({parameter.name, is_adam ? "adam_update" : "sgd_update", 0,
-                     (1 + (2 * tensors_rewritten)) * parameter.type().bytes()});
+    constexpr std::array kKinds{"sgd_update", "adam_update", "rmsprop_update"};
+    costs.push_back({parameter.name, kKinds.at(update.rule.index()), 0, (1 + (2 * std::ssize(update.rewritten()))) * parameter.type().bytes()});
   }
   return costs;
 }

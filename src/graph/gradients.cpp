@@ -15,6 +15,7 @@ struct Derivative {
   std::vector<Value> operands;
   std::size_t operand;
   Value g;
+  std::optional<Value>* shared;  // Among the gradients of one node's operands.
 
   [[nodiscard]] Value emit(Operation operation, std::vector<Value> from) const {
     return graph->append(std::move(operation), std::move(from), graph->type(operands[operand]));
@@ -35,14 +36,27 @@ struct Derivative {
   Value operator()(const op::MaxPool& pool) const {
     return emit(op::MaxPoolGradient{pool.window}, {operands[0], self, g});
   }
+  Value operator()(const op::AveragePool& pool) const { return emit(op::AveragePoolGradient{pool.window}, {g}); }
+  Value operator()(const op::Subsample& subsample) const { return emit(op::SubsampleGradient{subsample.offset}, {g}); }
+  Value operator()(const op::BatchNorm& norm) const {
+    if (!*shared) *shared = graph->append(op::BatchNormSums{norm.epsilon}, {operands[0], operands[1], g}, graph->type(operands[1]));
+    const Value sums = shared->value_or(g);
+    if (operand > 0) return graph->sum_of_groups(sums, {.member = operand == 2 ? 1 : 0});
+    return emit(op::BatchNormInputGradient{norm.epsilon}, {operands[0], operands[1], g, operands[2], sums});
+  }
+  Value operator()(const op::Concatenate& /*concatenate*/) const {
+    op::Slice slice;
+    for (std::size_t earlier = 0; earlier < operand; ++earlier) slice.first += graph->type(operands[earlier]).shape.back();
+    return emit(slice, {g});
+  }
   Value operator()(const op::LocalResponseNorm& norm) const {
     return emit(op::LocalResponseNormGradient{norm}, {operands[0], g});
   }
   Value operator()(const op::Dropout& dropout) const { return emit(dropout, {g}); }
   Value operator()(const op::Reshape& reshape) const { return emit(reshape, {g}); }
   Value operator()(const op::Add& /*add*/) const { return g; }
-  Value operator()(const op::CrossEntropy& /*loss*/) const {
-    return emit(op::CrossEntropyGradient{}, {operands[0], operands[1], g});
+  Value operator()(const op::CrossEntropy& loss) const {
+    return emit(op::CrossEntropyGradient{loss}, {operands[0], operands[1], g});
   }
   Value operator()(const op::HuberLoss& /*loss*/) const {
     if (operand != 0) throw Error("huber_loss has no gradient for its targets");
@@ -60,7 +74,7 @@ struct Derivative {
 std::set<Value> values_that_depend_on(const Graph& graph, const std::vector<Value>& sources) {
   std::set<Value> dependent(sources.begin(), sources.end());
   for (std::size_t i = 0; i < graph.size(); ++i) {
-    if (graph[Value{i}].as<op::BellmanTargets>() != nullptr) continue;
+    if (graph[Value{i}].as<op::BellmanTargets>() || graph[Value{i}].as<op::BatchMoments>()) continue;
     if (std::ranges::any_of(graph[Value{i}].operands,
                             [&](Value operand) { return dependent.contains(operand); })) {
       dependent.insert(Value{i});
@@ -85,12 +99,13 @@ std::vector<Value> gradients(Graph& graph, Value result, Value result_gradient,
     if (own == gradient_of.end()) continue;
     const Node node = graph[Value{i}];  // A copy: appending moves the nodes.
     graph.begin_layer(node.layer);
+    std::optional<Value> shared;
     // Weights before activations, so that a layer's gradients can leave while earlier layers still compute.
     for (std::size_t operand = node.operands.size(); operand-- > 0;) {
       const Value target = node.operands[operand];
       if (!dependent.contains(target)) continue;
       const Value part =
-          std::visit(Derivative{&graph, Value{i}, node.operands, operand, own->second}, node.operation);
+          std::visit(Derivative{&graph, Value{i}, node.operands, operand, own->second, &shared}, node.operation);
       const auto [sum, is_first] = gradient_of.try_emplace(target, part);
       if (!is_first) sum->second = graph.add(sum->second, part);
     }

@@ -17,6 +17,14 @@ std::string_view name_of(const Operation& operation) {
   return std::visit([]<class Op>(const Op&) { return Op::kName; }, operation);
 }
 
+std::vector<VariableId> Update::rewritten() const {
+  std::vector<VariableId> ids{parameter};
+  if (const auto* adam = std::get_if<AdamRule>(&rule)) ids.insert(ids.end(), {adam->m, adam->v});
+  if (const auto* rms = std::get_if<RmsPropRule>(&rule)) ids.insert(ids.end(), {rms->a, rms->u});
+  if (average) ids.push_back(average->shadow);
+  return ids;
+}
+
 Value Graph::append(Operation operation, std::vector<Value> operands, TensorType type) {
   nodes_.push_back({std::move(operation), std::move(operands), std::move(type), layer_});
   return Value{nodes_.size() - 1};
@@ -43,7 +51,7 @@ Value Graph::read(const Variables& variables, VariableId id) {
   return reads_[id];
 }
 
-Value Graph::constant(float value) { return append(op::Constant{value}, {}, {}); }
+Value Graph::constant(float value, Shape shape) { return append(op::Constant{value}, {}, {DType::f32, std::move(shape)}); }
 
 Value Graph::step_scalar(std::function<double(std::int64_t)> at) {
   return append(op::StepScalar{std::move(at)}, {}, {});
@@ -80,20 +88,55 @@ Value Graph::dense(Value x, Value weights) {
   return append(op::Dense{}, {x, weights}, {in.dtype, {in.shape[0], w[1]}});
 }
 
-Value Graph::bias_add(Value x, Value bias) {
-  const TensorType& in = activation(op::BiasAdd::kName, x);
-  const std::int64_t channels = weights_shape(op::BiasAdd::kName, bias, 1)[0];
-  expect(in.shape.back() == channels, op::BiasAdd::kName, fmt::format("{} channels", channels), in);
-  return append(op::BiasAdd{}, {x, bias}, in);
+// Of an activation, and variables that have one element for each of its channels.
+Value Graph::per_channel(Operation operation, std::vector<Value> operands, std::size_t first_variable) {
+  const std::string_view name = name_of(operation);
+  TensorType in = activation(name, operands[0]);
+  for (const Value variable : std::span(operands).subspan(first_variable)) {
+    const std::int64_t channels = weights_shape(name, variable, 1)[0];
+    expect(in.shape.back() == channels, name, fmt::format("{} channels", channels), in);
+  }
+  return append(std::move(operation), std::move(operands), std::move(in));
 }
+
+Value Graph::bias_add(Value x, Value bias) { return per_channel(op::BiasAdd{}, {x, bias}, 1); }
 
 Value Graph::relu(Value x) { return append(op::Relu{}, {x}, activation(op::Relu::kName, x)); }
 
-Value Graph::max_pool(Value images, Window window) {
-  const TensorType& x = activation(op::MaxPool::kName, images);
+Value Graph::pool(Operation operation, Value images, const Window& window) {
+  const TensorType& x = activation(name_of(operation), images);
   const Geometry at = geometry_of(window, x.shape);
-  return append(op::MaxPool{window}, {images},
-                {x.dtype, {at.batch, at.output.rows, at.output.columns, at.channels}});
+  return append(std::move(operation), {images}, {x.dtype, {at.batch, at.output.rows, at.output.columns, at.channels}});
+}
+
+Value Graph::max_pool(Value images, Window window) { return pool(op::MaxPool{window}, images, window); }
+
+Value Graph::average_pool(Value images, Window window) { return pool(op::AveragePool{window}, images, window); }
+
+Value Graph::subsample(Value images, std::int64_t offset) {
+  expect(offset == 0 || offset == 1, op::Subsample::kName, "an offset of 0 or 1", type(images));
+  return pool(op::Subsample{offset}, images, {.stride = {2, 2}});
+}
+
+Value Graph::batch_moments(Value x, std::int64_t examples_per_group) {
+  const TensorType& in = activation(op::BatchMoments::kName, x);
+  expect(examples_per_group > 0 && in.shape[0] % examples_per_group == 0, op::BatchMoments::kName, fmt::format("whole groups of {}", examples_per_group), in);
+  return append(op::BatchMoments{}, {x}, {DType::f32, {in.shape[0] / examples_per_group, 2, in.shape.back()}});
+}
+
+Value Graph::batch_norm(Value x, Value moments, Value scale, Value offset, float epsilon) {
+  expect((*this)[moments].as<op::BatchMoments>() != nullptr && (*this)[moments].operands[0] == x, op::BatchNorm::kName, "the moments of its input", type(moments));
+  return per_channel(op::BatchNorm{epsilon}, {x, moments, scale, offset}, 2);
+}
+
+Value Graph::stored_batch_norm(Value x, Value mean, Value variance, Value scale, Value offset, float epsilon) {
+  return per_channel(op::StoredBatchNorm{epsilon}, {x, mean, variance, scale, offset}, 1);
+}
+
+Value Graph::sum_of_groups(Value pairs, op::SumOfGroups how) {
+  const Shape& shape = type(pairs).shape;
+  expect(shape.size() == 3 && shape[1] == 2, op::SumOfGroups::kName, "pairs", type(pairs));
+  return append(how, {pairs}, {DType::f32, {shape[2]}});
 }
 
 Value Graph::local_response_norm(Value x, op::LocalResponseNorm how) {
@@ -108,6 +151,18 @@ Value Graph::reshape(Value x, Shape shape) {
   expect(type(x).elements() == element_count(shape), op::Reshape::kName,
          fmt::format("{} elements", element_count(shape)), type(x));
   return append(op::Reshape{}, {x}, {type(x).dtype, std::move(shape)});
+}
+
+Value Graph::concatenate(std::vector<Value> parts) {
+  TensorType whole = activation(op::Concatenate::kName, parts.at(0));
+  whole.shape.back() = 0;
+  for (const Value part : parts) {
+    TensorType wanted = whole;
+    wanted.shape.back() = activation(op::Concatenate::kName, part).shape.back();
+    expect(type(part) == wanted, op::Concatenate::kName, wanted.to_string(), type(part));
+    whole.shape.back() += wanted.shape.back();
+  }
+  return append(op::Concatenate{}, std::move(parts), std::move(whole));
 }
 
 Value Graph::add(Value a, Value b) {
@@ -128,9 +183,9 @@ Value Graph::score(Operation operation, std::vector<Value> logits_labels_and_mor
   return append(std::move(operation), std::move(logits_labels_and_more), {});
 }
 
-Value Graph::cross_entropy(Value logits, Value labels) { return score(op::CrossEntropy{}, {logits, labels}); }
+Value Graph::cross_entropy(Value logits, Value labels, op::CrossEntropy how) { return score(how, {logits, labels}); }
 
-Value Graph::count_correct(Value logits, Value labels) { return score(op::CountCorrect{}, {logits, labels}); }
+Value Graph::count_correct(Value logits, Value labels, std::int64_t top) { return score(op::CountCorrect{top}, {logits, labels}); }
 
 Value Graph::bellman_targets(Value choosing_values, Value values, Value rewards, Value discounts) {
   constexpr std::string_view kName = op::BellmanTargets::kName;

@@ -38,6 +38,14 @@ struct AdamRule {
   VariableId m;
   VariableId v;
 };
+// a <- decay a + (1 - decay) g^2;  u <- momentum u + rate * g / sqrt(a + epsilon);  w <- w - u
+struct RmsPropRule {
+  double decay = 0;
+  double momentum = 0;
+  double epsilon = 0;
+  VariableId a;
+  VariableId u;
+};
 // shadow <- decay * shadow + (1 - decay) * the new w
 struct MovingAverage {
   VariableId shadow;
@@ -50,8 +58,11 @@ struct Update {
   Value gradient;
   float l2_strength = 0;  // The update adds this times the parameter to the gradient, after any exchange.
   Value rate;
-  std::variant<SgdRule, AdamRule> rule;
+  std::variant<SgdRule, AdamRule, RmsPropRule> rule;
   std::optional<MovingAverage> average;
+
+  // The parameter, and the state that changes with it.
+  [[nodiscard]] std::vector<VariableId> rewritten() const;
 };
 
 // A variable takes a value when the step ends, as a target network does.
@@ -66,7 +77,7 @@ class Graph {
  public:
   Value input(TensorType type);
   Value read(const Variables& variables, VariableId id);
-  Value constant(float value);
+  Value constant(float value, Shape shape = {});
   Value step_scalar(std::function<double(std::int64_t step)> at);
 
   Value scale_pixels(Value bytes, float factor, DType dtype);
@@ -76,12 +87,19 @@ class Graph {
   Value bias_add(Value x, Value bias);
   Value relu(Value x);
   Value max_pool(Value images, Window window);
+  Value average_pool(Value images, Window window);
+  Value subsample(Value images, std::int64_t offset);
+  Value batch_moments(Value x, std::int64_t examples_per_group);
+  Value batch_norm(Value x, Value moments, Value scale, Value offset, float epsilon);
+  Value stored_batch_norm(Value x, Value mean, Value variance, Value scale, Value offset, float epsilon);
+  Value sum_of_groups(Value pairs, op::SumOfGroups how);
   Value local_response_norm(Value x, op::LocalResponseNorm how);
   Value dropout(Value x, op::Dropout how);
   Value reshape(Value x, Shape shape);
+  Value concatenate(std::vector<Value> parts);
   Value add(Value a, Value b);
-  Value cross_entropy(Value logits, Value labels);
-  Value count_correct(Value logits, Value labels);
+  Value cross_entropy(Value logits, Value labels, op::CrossEntropy how = {});
+  Value count_correct(Value logits, Value labels, std::int64_t top = 1);
   Value bellman_targets(Value choosing_values, Value values, Value rewards, Value discounts);
   Value huber_loss(Value values, Value places, Value targets);
   Value l2_penalty(Value weights, float strength);
@@ -114,6 +132,8 @@ class Graph {
   [[nodiscard]] const TensorType& activation(std::string_view operation, Value value) const;
   [[nodiscard]] const Shape& weights_shape(std::string_view operation, Value value,
                                            std::size_t dimensions) const;
+  Value pool(Operation operation, Value images, const Window& window);
+  Value per_channel(Operation operation, std::vector<Value> operands, std::size_t first_variable);
   Value score(Operation operation, std::vector<Value> logits_labels_and_more);
   void expect_one_each(std::string_view operation, Value value, DType dtype, Value batch) const;
 

@@ -27,7 +27,7 @@ struct Read {
   static constexpr std::string_view kName = "read";
   VariableId variable;
 };
-// (): a scalar.
+// (): one value throughout.
 struct Constant {
   static constexpr std::string_view kName = "constant";
   float value = 0;
@@ -112,6 +112,62 @@ struct MaxPoolGradient {
   Window window;
 };
 
+// (images): padding is not counted in the divisor.
+struct AveragePool {
+  static constexpr std::string_view kName = "average_pool";
+  Window window;
+};
+// (g)
+struct AveragePoolGradient {
+  static constexpr std::string_view kName = "average_pool_gradient";
+  Window window;
+};
+
+// (images): pixels (2i + offset, 2j + offset), half as many each way, rounded up. Those past the edge are zero.
+struct Subsample {
+  static constexpr std::string_view kName = "subsample";
+  std::int64_t offset = 0;
+};
+// (g)
+struct SubsampleGradient {
+  static constexpr std::string_view kName = "subsample_gradient";
+  std::int64_t offset = 0;
+};
+
+// Batch normalisation works on groups of consecutive examples. "Pairs" are f32[groups, 2, channels].
+//
+// (x): pairs of each channel's mean and its variance (over n). They are constants to gradients, since
+// BatchNormInputGradient allows for them.
+struct BatchMoments {
+  static constexpr std::string_view kName = "batch_norm_moments";
+};
+// (x, moments, scale, offset): scale * z + offset, where z is (x - mean) / sqrt(variance + epsilon).
+struct BatchNorm {
+  static constexpr std::string_view kName = "batch_norm";
+  float epsilon = 0;
+};
+// (x, moments, g): pairs of the sum of g and the sum of g * z.
+struct BatchNormSums {
+  static constexpr std::string_view kName = "batch_norm_sums";
+  float epsilon = 0;
+};
+// (x, moments, g, scale, sums)
+struct BatchNormInputGradient {
+  static constexpr std::string_view kName = "batch_norm_input_gradient";
+  float epsilon = 0;
+};
+// (pairs): `factor` times the sum over the groups of the pairs' first or second member.
+struct SumOfGroups {
+  static constexpr std::string_view kName = "sum_of_groups";
+  std::int64_t member = 0;
+  float factor = 1;
+};
+// (x, mean, variance, scale, offset): as BatchNorm, with one stored mean and variance for all examples.
+struct StoredBatchNorm {
+  static constexpr std::string_view kName = "stored_batch_norm";
+  float epsilon = 0;
+};
+
 // (x): x / (1 + alpha * the sum of squares over the channels within `radius`)^0.75.
 struct LocalResponseNorm {
   static constexpr std::string_view kName = "local_response_norm";
@@ -136,6 +192,15 @@ struct Dropout {
 struct Reshape {
   static constexpr std::string_view kName = "reshape";
 };
+// (two or more): along the last dimension.
+struct Concatenate {
+  static constexpr std::string_view kName = "concatenate";
+};
+// (x): as many of the last dimension as the result has, from `first` on.
+struct Slice {
+  static constexpr std::string_view kName = "slice";
+  std::int64_t first = 0;
+};
 // (a, b): of one type.
 struct Add {
   static constexpr std::string_view kName = "add";
@@ -145,14 +210,19 @@ struct Add {
 // marks an example that only fills up the batch: it counts as zero here and in the next two operations.
 struct CrossEntropy {
   static constexpr std::string_view kName = "cross_entropy";
+  float smoothing = 0;  // This share of the target is spread evenly over all classes.
+  float weight = 1;     // A factor of the result.
 };
 // (logits, labels, g)
 struct CrossEntropyGradient {
   static constexpr std::string_view kName = "cross_entropy_gradient";
+  CrossEntropy loss;
 };
-// (logits, labels): how many labels are the first of the highest logits, as an f32 scalar.
+// (logits, labels): how many labels are among the `top` highest logits, as an f32 scalar. Of equal logits, the
+// first is the higher.
 struct CountCorrect {
   static constexpr std::string_view kName = "count_correct";
+  std::int64_t top = 1;
 };
 
 // (choosing values, values, rewards, discounts): each example's reward, plus its discount times its value at the
@@ -187,8 +257,8 @@ using Operation =
     std::variant<op::Input, op::Read, op::Constant, op::StepScalar, op::ScalePixels, op::AugmentImages,
                  op::Convolution, op::ConvolutionInputGradient, op::ConvolutionFilterGradient, op::Dense,
                  op::DenseInputGradient, op::DenseWeightGradient, op::BiasAdd, op::BiasGradient, op::Relu,
-                 op::ReluGradient, op::MaxPool, op::MaxPoolGradient, op::LocalResponseNorm,
-                 op::LocalResponseNormGradient, op::Dropout, op::Reshape, op::Add, op::CrossEntropy,
+                 op::ReluGradient, op::MaxPool, op::MaxPoolGradient, op::AveragePool, op::AveragePoolGradient, op::Subsample, op::SubsampleGradient, op::BatchMoments, op::BatchNorm, op::BatchNormSums, op::BatchNormInputGradient, op::SumOfGroups, op::StoredBatchNorm, op::LocalResponseNorm,
+                 op::LocalResponseNormGradient, op::Dropout, op::Reshape, op::Concatenate, op::Slice, op::Add, op::CrossEntropy,
                  op::CrossEntropyGradient, op::CountCorrect, op::BellmanTargets, op::HuberLoss, op::HuberLossGradient, op::L2Penalty, op::L2PenaltyGradient>;
 
 std::string_view name_of(const Operation& operation);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -23,5 +24,16 @@ class Runner {
   virtual ~Runner() = default;
   virtual void run(std::string_view entry, const Call& call) = 0;
 };
+
+// One step of an entry point whose outputs are all f32 scalars.
+template <std::size_t kCount>
+std::array<float, kCount> run_for_scalars(Runner& runner, std::string_view entry, Call call) {
+  std::array<float, kCount> scalars{};
+  std::array<std::span<std::byte>, kCount> outputs;
+  for (std::size_t i = 0; i < kCount; ++i) outputs.at(i) = std::as_writable_bytes(std::span(scalars).subspan(i, 1));
+  call.outputs = outputs;
+  runner.run(entry, call);
+  return scalars;
+}
 
 }  // namespace trainfare::graph

@@ -21,7 +21,7 @@ float truncated_normal(RandomKey key) {
 }  // namespace
 
 VariableId Variables::add(Variable variable) {
-  if (std::ranges::find(all_, variable.name, &Variable::name) != all_.end()) {
+  if (!by_name_.try_emplace(variable.name, VariableId{all_.size()}).second) {
     throw Error("there are two variables named {}", variable.name);
   }
   all_.push_back(std::move(variable));
@@ -29,9 +29,9 @@ VariableId Variables::add(Variable variable) {
 }
 
 VariableId Variables::named(std::string_view name) const {
-  const auto found = std::ranges::find(all_, name, &Variable::name);
-  if (found == all_.end()) throw Error("there is no variable named {}", name);
-  return static_cast<VariableId>(found - all_.begin());
+  const auto found = by_name_.find(name);
+  if (found == by_name_.end()) throw Error("there is no variable named {}", name);
+  return found->second;
 }
 
 std::vector<VariableId> Variables::ids() const {
@@ -40,9 +40,15 @@ std::vector<VariableId> Variables::ids() const {
   return result;
 }
 
-std::vector<VariableId> Variables::parameters() const {
+std::vector<VariableId> Variables::with_role(Role role) const {
   std::vector<VariableId> result = ids();
-  std::erase_if(result, [&](VariableId id) { return (*this)[id].role != Role::parameter; });
+  std::erase_if(result, [&](VariableId id) { return (*this)[id].role != role; });
+  return result;
+}
+
+std::vector<VariableId> Variables::lasting() const {
+  std::vector<VariableId> result = ids();
+  std::erase_if(result, [&](VariableId id) { return (*this)[id].role == Role::sum; });
   return result;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -31,9 +32,10 @@ struct CopyOf {
 };
 using Initializer = std::variant<Fill, TruncatedNormal, Uniform, CopyOf>;
 
-enum class Role { parameter, optimizer_state, average, target };
+// A statistic, such as a running mean, is part of the model and has no gradient. A sum is zero between steps.
+enum class Role { parameter, statistic, optimizer_state, average, target, sum };
 
-// A tensor of fp32 that lasts from step to step, and so belongs in a checkpoint.
+// A tensor of fp32 that lasts from call to call.
 struct Variable {
   std::string name;
   Shape shape;
@@ -53,7 +55,10 @@ class Variables {
   }
   [[nodiscard]] VariableId named(std::string_view name) const;
   [[nodiscard]] std::vector<VariableId> ids() const;
-  [[nodiscard]] std::vector<VariableId> parameters() const;
+  [[nodiscard]] std::vector<VariableId> with_role(Role role) const;
+  [[nodiscard]] std::vector<VariableId> parameters() const { return with_role(Role::parameter); }
+  // All but the sums: what a checkpoint holds.
+  [[nodiscard]] std::vector<VariableId> lasting() const;
   [[nodiscard]] std::int64_t parameter_count() const;
 
   // Depends on the seed and the variable's name alone, so it is the same for every back end.
@@ -61,6 +66,7 @@ class Variables {
 
  private:
   std::vector<Variable> all_;
+  std::map<std::string, VariableId, std::less<>> by_name_;
 };
 
 }  // namespace trainfare::graph

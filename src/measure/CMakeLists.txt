@@ -8,7 +8,6 @@ trainfare_module(measure
   HOT curve.cpp evidence.cpp line_matcher.cpp pace.cpp series.cpp slots.cpp values.cpp
       readers/console_log.cpp readers/json_walk.cpp readers/table.cpp readers/tensorboard.cpp
   USES devices record
-  LIBRARIES Crc32c::crc32c
   TESTS measure_test.cpp)
 
 # Python imports the probe straight from one zip file.

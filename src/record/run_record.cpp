@@ -114,6 +114,7 @@ void fields(json::Is<RunRecord> auto& run, auto field) {
   field("seconds_to_target", run.seconds_to_target);
   field("cost_to_target", run.cost_to_target);
   field("warnings", run.warnings);
+  field("unreadable_images", run.unreadable_images);
   field("job", run.job);
   field("machine", run.machine);
   field("curve", run.curve);
@@ -236,6 +237,7 @@ std::string to_json(const RunRecord& record) { return json::to_text(record) + "\
 
 std::string to_brief_json(RunRecord record) {
   record.curve.clear();
+  record.unreadable_images.clear();
   record.operations.clear();
   return to_json(record);
 }

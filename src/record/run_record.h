@@ -147,6 +147,7 @@ struct RunRecord {
   std::optional<double> cost_to_target;
 
   std::vector<std::string> warnings;
+  std::vector<std::string> unreadable_images;  // Skipped, each as "NAME: CAUSE".
   std::optional<Job> job;
   std::optional<Machine> machine;
   std::vector<CurvePoint> curve;
@@ -180,7 +181,7 @@ std::optional<double> seconds_since(const std::string& time);
 std::string name_of_folder(const std::filesystem::path& folder);
 
 std::string to_json(const RunRecord& record);
-// Without the curve and the operations, to be sent often.
+// Without its long lists, to be sent often.
 std::string to_brief_json(RunRecord record);
 // Of two accounts of one run, the one that was given later.
 std::optional<RunRecord> later_of(const std::optional<RunRecord>& one, const std::optional<RunRecord>& other);

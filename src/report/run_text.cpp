@@ -28,6 +28,9 @@ void add_results(Table& table, const RunRecord& run) {
                                            step == run.steps ? "" : ", at step " + format_count(step))});
   }
   if (run.top5_accuracy) table.add_row({"top 5", fmt::format("{:.2f}%", *run.top5_accuracy * 100)});
+  if (!run.unreadable_images.empty()) {
+    table.add_row({"skipped", fmt::format("{} unreadable image{}, named in run.json", format_count(std::ssize(run.unreadable_images)), run.unreadable_images.size() > 1 ? "s" : "")});
+  }
   if (run.reward && run.score) {
     table.add_row({"reward", fmt::format("{} an episode, a game score of {}, while exploring", format_figure(*run.reward), format_figure(*run.score))});
   }
@@ -37,7 +40,7 @@ void add_results(Table& table, const RunRecord& run) {
   if (run.target_accuracy && run.steps_to_target && run.seconds_to_target) {
     table.add_row(
         {"target",
-         with_cost(fmt::format("{:g}% reached at step {}, after {}", *run.target_accuracy * 100,
+         with_cost(fmt::format("{:g}%{} reached at step {}, after {}", *run.target_accuracy * 100, run.target_metric == record::kTop5 ? " top-5" : "",
                                format_count(*run.steps_to_target), format_seconds(*run.seconds_to_target)),
                    run.cost_to_target)});
   }

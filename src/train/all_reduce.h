@@ -11,7 +11,7 @@ namespace trainfare::train {
 // place, and small ones wait in a bucket until they are worth a message.
 class AllReduce final : public backend::GradientExchange {
  public:
-  AllReduce(Ranks& ranks, std::int64_t parameters);
+  AllReduce(Ranks& ranks, std::int64_t most_elements);
 
   void gradient_ready(graph::VariableId parameter, std::span<float> gradient) override;
   bool finish() override;

@@ -51,7 +51,7 @@ RunFolder::Restored RunFolder::restore(const record::Job& job, Session& session,
   Restored restored{keeper_.newest({check}, warnings)};
   if (restored.checkpoint) {
     restored.saved = record_of(*restored.checkpoint);
-    for (const graph::VariableId id : session.variables().ids()) {
+    for (const graph::VariableId id : session.variables().lasting()) {
       const store::Blob& blob = restored.checkpoint->blob(session.variables()[id].name);
       session.executable().write(
           id, [&](std::span<float> values) { local.read(blob, std::as_writable_bytes(values)); });
@@ -71,7 +71,7 @@ void RunFolder::save_checkpoint(const record::RunRecord& run, const Session& ses
   const store::CheckpointStore& local = keeper_.local();
   store::Checkpoint checkpoint{.step = run.steps};
   checkpoint.blobs.push_back(local.put(std::string(record::kFileName), bytes_of(to_json(run))));
-  for (const graph::VariableId id : session.variables().ids()) {
+  for (const graph::VariableId id : session.variables().lasting()) {
     session.executable().read(id, [&](std::span<const float> values) {
       checkpoint.blobs.push_back(local.put(session.variables()[id].name, std::as_bytes(values)));
     });

@@ -18,9 +18,10 @@ double Interval::steps_between(double seconds_per_step) const {
 }
 
 std::int64_t default_evaluation_steps(std::int64_t test_examples, std::int64_t batch,
-                                      std::int64_t total_steps) {
+                                      std::int64_t total_steps, std::optional<std::int64_t> steps_per_epoch) {
   // Evaluating an example costs about a third of training on it.
   const std::int64_t least = std::max(test_examples * 10 / 3 / batch, total_steps / 1000);
+  if (steps_per_epoch) return ((least / *steps_per_epoch) + 1) * *steps_per_epoch;
   for (std::int64_t power = 10;; power *= 10) {
     for (const std::int64_t digit : {1, 2, 5}) {
       if (digit * power >= least) return digit * power;

@@ -10,6 +10,9 @@
 #include "devices/host.h"
 #include "graph/cost.h"
 #include "base/system.h"
+#include <sstream>
+#include <fmt/ranges.h>
+#include <cmath>
 
 namespace trainfare::train {
 
@@ -107,26 +110,54 @@ void Session::prepare() {
   if (*setup_.batch < part().count)
     throw BadInput("a batch of {} cannot be shared among {} ranks; raise --batch", *setup_.batch,
                    part().count);
+  build(setup_.knobs);
+  if (machine_.memory_bytes > 0 && needed_bytes() > machine_.memory_bytes) refuse_for_memory();
+}
+
+void Session::build(const workloads::Knobs& knobs) {
   workload_ = definition_->create({.data = setup_.data,
-                                   .batch = *setup_.batch,
+                                   .batch = setup_.batch.value_or(0),
                                    .part = part(),
                                    .seed = setup_.seed,
                                    .precision = setup_.precision,
                                    .learning_rate = setup_.learning_rate,
-.knobs = setup_.knobs, .replicas = backend_->describe().count, .threads = static_cast<int>(machine_.threads),
+                                   .knobs = knobs, .replicas = backend_->describe().count, .threads = static_cast<int>(machine_.threads),
+                                   .is_host_free = machine_.gpu.has_value(),
                                    .fetch_progress = setup_.fetch_progress});
-  if (ranks_) all_reduce_.emplace(*ranks_, variables().parameter_count());
+  if (ranks_) {
+    std::int64_t elements = 0;
+    for (const workloads::ModelTensor& tensor : workload_->model()) elements += variables()[tensor.variable].type().elements();
+    all_reduce_.emplace(*ranks_, elements);
+  }
   const double start = monotonic_seconds();
   executable_ = backend_->compile(workload_->program(),
                                   {.seed = setup_.seed, .exchange = all_reduce_ ? &*all_reduce_ : nullptr});
   compile_seconds_ = monotonic_seconds() - start;
-  const std::int64_t needed_bytes =
-      executable_->memory_bytes() + devices::peak_memory_bytes_of_this_process();
-  if (host.memory_bytes > 0 && needed_bytes > host.memory_bytes) {
-    throw BadInput("a batch of {} needs {} GB of memory, and there are {} GB; use a smaller --batch",
-                   format_count(*setup_.batch), format_figure(static_cast<double>(needed_bytes) / 1e9),
-                   format_figure(static_cast<double>(host.memory_bytes) / 1e9));
+  if (earlier_peak_bytes_ == 0) earlier_peak_bytes_ = devices::peak_memory_bytes_of_this_process();
+}
+
+// On this machine, whose other ranks need as much.
+std::int64_t Session::needed_bytes() const {
+  const std::int64_t sharers = ranks_ ? ranks_->size() / ranks_->nodes() : 1;
+  return sharers * (executable_->memory_bytes() + course().host_bytes + earlier_peak_bytes_);
+}
+
+// Compiling touches none of the memory, so smaller sizes can be tried for one that fits.
+void Session::refuse_for_memory() {
+  const auto gigabytes = [](std::int64_t bytes) { return format_figure(static_cast<double>(bytes) / 1e9); };
+  const std::string cause = fmt::format("a batch of {} needs {} GB of memory, and there are {} GB", format_count(setup_.batch.value_or(0)),
+                                        gigabytes(needed_bytes()), gigabytes(machine_.memory_bytes));
+  const std::string knob = course().memory_knob;
+  if (knob.empty()) throw BadInput("{}; use a smaller --batch", cause);
+  workloads::Knobs knobs = setup_.knobs;
+  for (double size = course().identity.at(knob); size > 1;) {
+    knobs[knob] = std::floor(size / 2);
+    build(knobs);
+    size = course().identity.at(knob);
+    if (needed_bytes() <= machine_.memory_bytes)
+      throw BadInput("{}; --{} {} would fit, in {} GB", cause, knob, size, gigabytes(needed_bytes()));
   }
+  throw BadInput("{}; even --{} 1 needs {} GB, so choose a smaller model", cause, knob, gigabytes(needed_bytes()));
 }
 
 void Session::tell(Order order) {
@@ -151,7 +182,7 @@ void Session::initialize() {
 
 void Session::share_variables() {
   tell({Task::share_variables});
-  for (const graph::VariableId id : ranks_ ? variables().ids() : std::vector<graph::VariableId>()) {
+  for (const graph::VariableId id : ranks_ ? variables().lasting() : std::vector<graph::VariableId>()) {
     executable_->write(id,
                        [&](std::span<float> values) { ranks_->broadcast(std::as_writable_bytes(values)); });
   }
@@ -162,7 +193,18 @@ workloads::Evaluation Session::evaluate() {
   workloads::Evaluation result = workload_->evaluate(*executable_);
   std::array sums{result.examples, result.loss, result.correct, result.correct_in_top5};
   if (ranks_) ranks_->sum(sums);
+  for (int rank = 1; rank < part().count; ++rank) {
+    const std::vector<std::string> own = rank == part().index ? workload_->take_unreadable() : std::vector<std::string>();
+    std::istringstream lines(ranks_->broadcast(fmt::to_string(fmt::join(own, "\n")), rank));
+    for (std::string line; ranks_->leads() && std::getline(lines, line);) others_unreadable_.push_back(line);
+  }
   return {sums[0], sums[1], sums[2], sums[3], result.reward, result.score};
+}
+
+std::vector<std::string> Session::take_unreadable() {
+  std::vector<std::string> images = std::exchange(others_unreadable_, {});
+  std::ranges::move(workload_->take_unreadable(), std::back_inserter(images));
+  return images;
 }
 
 void Session::combine_losses() {

@@ -64,6 +64,8 @@ class Session {
   // Takes as many steps as the device likes in one call, and at most `most_steps`. Returns their losses.
   std::span<const std::optional<float>> advance(std::int64_t first_step, std::int64_t most_steps);
   workloads::Evaluation evaluate();
+  // Those of other ranks come with the next evaluation.
+  std::vector<std::string> take_unreadable();
 
   // Writes what is known before any step: the job, the machine and the operations.
   void describe(record::RunRecord& run) const;
@@ -81,6 +83,9 @@ class Session {
   };
 
   void prepare();
+  void build(const workloads::Knobs& knobs);
+  [[nodiscard]] std::int64_t needed_bytes() const;
+  [[noreturn]] void refuse_for_memory();
   void choose_device(const devices::Host& host);
   void describe_operations(record::RunRecord& run) const;
   void prepare_together();
@@ -92,6 +97,8 @@ class Session {
   std::unique_ptr<Ranks> ranks_;  // Null for a process alone.
   std::optional<AllReduce> all_reduce_;
   bool wants_to_stop_ = false;
+  std::vector<std::string> others_unreadable_;
+  std::int64_t earlier_peak_bytes_ = 0;
   const workloads::Definition* definition_ = nullptr;
   record::Machine machine_;
   std::vector<std::string> warnings_;

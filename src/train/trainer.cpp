@@ -15,6 +15,8 @@ using record::RunRecord;
 using Goal = workloads::Course::Goal;
 
 constexpr double kCheckpointSeconds = 60;
+constexpr std::size_t kNamedUnreadableImages = 20;  // On the console. The record has all.
+constexpr std::size_t kMostUnreadableImages = 20'000;
 
 // Everything besides the job that decides a step's bits.
 std::string arithmetic_of(const RunRecord& run) {
@@ -49,7 +51,7 @@ class Trainer {
         job_(run_.job.value_or(record::Job{})),
         total_steps_(options.steps.value_or(session_.course().steps)),
         evaluate_every_{.steps = options.evaluate_every_steps.value_or(session_.course().evaluate_every_steps.value_or(default_evaluation_steps(
-                            session_.workload().data_facts().test_examples, job_.batch, total_steps_)))},
+                            session_.workload().data_facts().test_examples, job_.batch, total_steps_, session_.course().steps_per_epoch)))},
         checkpoint_every_(options.checkpoint_every.value_or(Interval{session_.course().checkpoint_every_steps, kCheckpointSeconds})),
         target_(target_of(options, session_)),
         folder_(options.out ? *options.out : default_run_folder(job_.workload, job_), options.store) {}
@@ -152,7 +154,7 @@ class Trainer {
       run_.note_step(loss);
     }
     if (evaluate_every_.is_due(run_.steps, 0)) evaluate();
-    for (const std::string& warning : session_.workload().take_warnings()) warn(warning);
+    note_unreadable();
     observer_->stepped(run_);
     if (!is_done(run_) && checkpoint_every_.is_due(run_.steps, monotonic_seconds() - last_saved_at_) &&
         save_checkpoint()) {
@@ -166,6 +168,17 @@ class Trainer {
       folder_.keeper().report(to_brief_json(run_));
     }
     hear_from_store();
+  }
+
+  void note_unreadable() {
+    for (const std::string& image : session_.take_unreadable()) {
+      std::vector<std::string>& known = run_.unreadable_images;
+      const auto place = std::ranges::lower_bound(known, image);
+      if (place != known.end() && *place == image) continue;
+      if (known.size() == kMostUnreadableImages) throw BadInput("over {} images cannot be read, such as {}", format_count(kMostUnreadableImages), image);
+      known.insert(place, image);
+      if (known.size() <= kNamedUnreadableImages) observer_->warned("skipped " + image);
+    }
   }
 
   void hear_from_store() {
@@ -197,7 +210,7 @@ class Trainer {
     if (status == record::status::kFinished) evaluate();
     if (saved_step_ != run_.steps && !save_checkpoint()) return;
     folder_.save_model(session_);
-    for (const std::string& warning : session_.workload().take_warnings()) warn(warning);
+    note_unreadable();
     if (status == record::status::kFinished && run_.is_warming_up()) {
       warn(fmt::format("the agent begins to learn after {} steps, so this rate is only that of its warm-up; `trainfare bench {}` times it learning",
                        format_count(run_.warmup_steps.value_or(0)), job_.workload));
@@ -211,7 +224,7 @@ class Trainer {
   // A step can ruin the weights while its own loss is still finite, so they are checked before each save.
   bool save_checkpoint() {
     const double start = monotonic_seconds();
-    for (const graph::VariableId id : session_.variables().ids()) {
+    for (const graph::VariableId id : session_.variables().lasting()) {
       bool is_finite = true;
       session_.executable().read(id, [&](std::span<const float> values) {
         is_finite = std::ranges::all_of(values, [](float value) { return std::isfinite(value); });

@@ -102,12 +102,9 @@ class ClassifierWorkload final : public Workload {
         batch_.set(slot, data_.test, first + slot);
         ++sums.examples;
       }
-      std::array<float, 2> loss_and_correct{};
-      const auto results = std::as_writable_bytes(std::span(loss_and_correct));
-      runner.run(kEvaluateEntry,
-                 {.inputs = batch_.inputs(), .outputs = std::array{results.first(4), results.last(4)}});
-      sums.loss += static_cast<double>(loss_and_correct[0]) * kEvaluationBatch;
-      sums.correct += loss_and_correct[1];
+      const auto [loss, correct] = run_for_scalars<2>(runner, kEvaluateEntry, {.inputs = batch_.inputs()});
+      sums.loss += static_cast<double>(loss) * kEvaluationBatch;
+      sums.correct += correct;
     }
     return sums;
   }

@@ -1,7 +1,5 @@
 #include "workloads/layers.h"
 
-#include "graph/optimizer.h"
-
 namespace trainfare::workloads {
 
 using graph::Value;
@@ -21,6 +19,7 @@ Value Layers::weights_of(const std::string& layer, graph::Shape shape, const Wei
 }
 
 Value Layers::add_bias(const std::string& layer, Value x, const Weights& weights) {
+  if (!weights.has_bias) return x;
   return graph_->bias_add(
       x, parameter(layer + ".bias", {graph_->type(x).shape.back()}, graph::Fill{weights.bias_start}));
 }
@@ -50,6 +49,27 @@ Value Layers::dense(const std::string& name, Value x, std::int64_t outputs, cons
   const Value matrix = weights_of(name, {inputs, outputs}, weights);
   if (graph_->type(x).shape.size() > 2) x = graph_->reshape(x, {batch, inputs});
   return add_bias(name, graph_->dense(x, matrix), weights);
+}
+
+Value Layers::batch_norm(const std::string& name, Value x, const BatchNorm& how) {
+  const graph::TensorType type = graph_->type(x);
+  const graph::Shape channels{type.shape.back()};
+  const Value scale = parameter(name + ".scale", channels, graph::Fill{1});
+  const Value offset = parameter(name + ".offset", channels, graph::Fill{0});
+  if (!is_training()) {
+    const Value mean = parameter(name + ".mean", channels, {});
+    return graph_->stored_batch_norm(x, mean, parameter(name + ".variance", channels, {}), scale, offset, how.epsilon);
+  }
+  const Value moments = graph_->batch_moments(x, how.examples_per_group);
+  const auto groups = static_cast<float>(graph_->type(moments).shape[0]);
+  const float count = static_cast<float>(type.elements()) / static_cast<float>(channels[0]) / groups;
+  const auto follow = [&](const char* suffix, float start, std::int64_t member, float factor) {
+    const graph::VariableId id = variables_->add({name + suffix, channels, graph::Fill{start}, graph::Role::statistic});
+    pulls_.push_back(pull_towards(id, graph_->sum_of_groups(moments, {member, -factor * how.share / groups}), how.gain));
+  };
+  follow(".mean", 0, 0, 1);
+  follow(".variance", 1, 1, count / std::max(count - 1, 1.0F));
+  return graph_->batch_norm(x, moments, scale, offset, how.epsilon);
 }
 
 Value Layers::max_pool(const std::string& name, Value x, const graph::Window& window) {

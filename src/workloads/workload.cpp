@@ -11,8 +11,10 @@ namespace trainfare::workloads {
 
 std::vector<ModelTensor> model_of(const graph::Variables& variables, bool takes_averages) {
   std::vector<ModelTensor> tensors;
-  for (const graph::VariableId id : variables.parameters())
-    tensors.push_back({variables[id].name, takes_averages ? average_of(variables, id) : id});
+  for (const graph::Role role : {graph::Role::parameter, graph::Role::statistic}) {
+    for (const graph::VariableId id : variables.with_role(role))
+      tensors.push_back({variables[id].name, takes_averages ? average_of(variables, id) : id});
+  }
   return tensors;
 }
 
@@ -25,7 +27,7 @@ std::unique_ptr<Workload> Definition::create(Settings settings) const {
 }
 
 const std::vector<Definition>& definitions() {
-  static const std::vector<Definition> all{mnist_softmax(), deep_mnist(), cifar10(), dqn_breakout()};
+  static const std::vector<Definition> all{mnist_softmax(), deep_mnist(), cifar10(), dqn_breakout(), amoebanet()};
   return all;
 }
 

@@ -42,6 +42,7 @@ struct Settings {
   Knobs knobs;
   std::int64_t replicas = 1;  // Devices that the back end shares each call among.
   int threads = 1;
+  bool is_host_free = false;  // Whether its cores are idle while the device works.
   data::FetchProgress fetch_progress;
 };
 
@@ -66,6 +67,8 @@ struct Course {
   std::optional<std::int64_t> steps_per_call;  // In place of the device's choice.
   std::map<std::string, double> calls_per_step{{std::string(kTrainEntry), 1}};  // By entry point.
   double share = 1;  // Of the global batch, that this rank takes.
+  std::int64_t host_bytes = 0;  // That its input will take.
+  std::string memory_knob;  // The one of `identity` to lower if memory is short.
   Knobs identity;  // What a later stretch must keep, besides the data, the seed and the batch.
 };
 
@@ -99,7 +102,7 @@ struct ModelTensor {
   graph::VariableId variable;
 };
 
-// The parameters, or their moving averages under the same names.
+// The parameters and statistics, or their moving averages under the same names.
 std::vector<ModelTensor> model_of(const graph::Variables& variables, bool takes_averages);
 
 // A model with its data. It owns the program, and decides what one step is.
@@ -120,8 +123,8 @@ class Workload {
   // Valid until the next call.
   virtual std::vector<StatePiece> state() { return {}; }
   virtual void restore(const ReadPiece& /*read*/) {}
-  // What has come up since it was last asked.
-  virtual std::vector<std::string> take_warnings() { return {}; }
+  // The images that it has had to skip since it was last asked, each as "NAME: CAUSE".
+  virtual std::vector<std::string> take_unreadable() { return {}; }
 };
 
 struct Definition {
@@ -145,5 +148,6 @@ Definition mnist_softmax();
 Definition deep_mnist();
 Definition cifar10();
 Definition dqn_breakout();
+Definition amoebanet();
 
 }  // namespace trainfare::workloads

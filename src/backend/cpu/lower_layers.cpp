@@ -5,53 +5,14 @@
 
 #include "backend/cpu/kernels/augment.h"
 #include "backend/cpu/kernels/elementwise.h"
-#include "backend/cpu/kernels/loss.h"
 #include "backend/cpu/kernels/normalization.h"
-#include "backend/cpu/kernels/pooling.h"
-#include "backend/cpu/lowering.h"
-#include "base/error.h"
+#include "backend/cpu/parallel.h"
 
 namespace trainfare::backend::cpu {
 namespace {
 
 using graph::Value;
 namespace op = graph::op;
-
-// A tensor seen as `count` independent pieces (elements, pixels or examples) of `size` elements each.
-struct Pieces {
-  std::int64_t count;
-  std::int64_t size;
-
-  static Pieces elements(const graph::TensorType& type) { return {type.elements(), 1}; }
-  static Pieces pixels(const graph::TensorType& type) {
-    return {type.elements() / type.shape.back(), type.shape.back()};
-  }
-  static Pieces examples(const graph::TensorType& type) {
-    return {type.shape[0], type.elements() / type.shape[0]};
-  }
-  [[nodiscard]] std::int64_t grain() const { return std::max<std::int64_t>(1, kElementsPerTask / size); }
-};
-
-// Emits work(step, first piece, how many, thread), spread over the pool.
-template <class Work>
-void emit_parallel(Lowering& lowering, Pieces pieces, Work work, bool prepares_input = false) {
-  lowering.emit(
-      [pool = lowering.pool(), pieces, work](Step& step) {
-        pool->for_ranges(pieces.count, pieces.grain(), [&](std::int64_t begin, std::int64_t end, int thread) {
-          work(step, begin, end - begin, thread);
-        });
-      },
-      prepares_input);
-}
-
-// Emits work(first element, how many) over all the elements of `value`.
-template <class Work>
-void emit_elementwise(Lowering& lowering, Value value, Work work, bool prepares_input = false) {
-  emit_parallel(
-      lowering, Pieces::elements(lowering.graph().type(value)),
-      [work](const Step&, std::int64_t first, std::int64_t count, int) { work(first, count); },
-      prepares_input);
-}
 
 // Emits a sum of `width` floats. add_up(range of pieces, sums) covers a share that depends on the thread
 // count alone, and the shares are added in order, so the result never depends on timing.
@@ -76,23 +37,11 @@ RandomKey example_key(RandomKey purpose, const Step& step, std::int64_t example)
   return purpose.fold(step.number()).fold(step.call->first_example + example);
 }
 
-const graph::TensorType& operand_type(const Lowering& lowering, Value value, std::size_t index) {
-  return lowering.graph().type(lowering.graph()[value].operands[index]);
-}
-
-// Gives the operands of a loss at run time.
-auto scores_of(Lowering& lowering, Value value) {
-  return [logits = lowering.operand(value, 0), labels = lowering.operand(value, 1),
-          shape = operand_type(lowering, value, 0).shape] {
-    return kernels::Scores{logits.reals(), labels.data<std::int32_t>(), shape[0], shape[1]};
-  };
-}
-
 }  // namespace
 
 void lower(Lowering& lowering, Value value, const op::Constant& constant) {
   lowering.emit(
-      [constant, result = lowering.tensor(value)](Step&) { *result.data<float>() = constant.value; });
+      [constant, result = lowering.tensor(value)](Step&) { std::fill_n(result.data<float>(), result.buffer->bytes / 4, constant.value); });
 }
 
 void lower(Lowering& lowering, Value value, const op::StepScalar& scalar) {
@@ -170,53 +119,6 @@ void lower(Lowering& lowering, Value value, const op::ReluGradient& /*gradient*/
                    });
 }
 
-void lower(Lowering& lowering, Value value, const op::MaxPool& pool) {
-  if (pool.window.size.area() > kernels::kMostPoolPositions) {
-    throw Error("max_pool: a window may have {} positions at most", kernels::kMostPoolPositions);
-  }
-  const graph::Geometry at = geometry_of(pool.window, operand_type(lowering, value, 0).shape);
-  const Tensor winners = lowering.pool_winners[value] =
-      lowering.scratch(lowering.graph().type(value).elements());
-  emit_parallel(lowering, Pieces::examples(operand_type(lowering, value, 0)),
-                [=, x = lowering.operand(value, 0), y = lowering.tensor(value)](const Step&, auto first,
-                                                                                auto count, int) {
-                  kernels::max_pool(at, x.reals(), y.reals(), winners.data<std::uint8_t>(),
-                                    {first, first + count});
-                });
-}
-
-void lower(Lowering& lowering, Value value, const op::MaxPoolGradient& gradient) {
-  const std::vector<Value>& operands = lowering.graph()[value].operands;
-  const graph::Geometry at = geometry_of(gradient.window, lowering.graph().type(value).shape);
-  const std::int64_t pooled_size = at.output.area() * at.channels;
-  const Tensor winners = lowering.keep(lowering.pool_winners.at(operands[1]));
-  const Tensor g = lowering.operand(value, 2);
-
-  // A winner passed the ReLU exactly where the pool's result is positive, so the ReLU's gradient can be
-  // applied before spreading, and the large activation need not be kept for it.
-  const Value result = lowering.absorb_relu_gradient(value, operands[0]);
-  const bool has_relu = result != value;
-  const Tensor pooled = has_relu ? lowering.operand(value, 1) : Tensor{};
-  const Tensor gated = has_relu ? lowering.scratch(g.buffer->bytes, g.dtype) : g;
-  lowering.pooled_gradients[result] = {at, gated, winners};
-  const bool spreads = !lowering.is_used_only_by_nodes(result) ||
-                       !std::ranges::all_of(lowering.consumers(result), [&](Value consumer) {
-                         return takes_pooled_gradient(lowering.graph(), consumer, at);
-                       });
-
-  emit_parallel(
-      lowering, Pieces::examples(lowering.graph().type(value)),
-      [=, spread = spreads ? lowering.tensor(result) : Tensor{}](const Step&, auto first, auto count, int) {
-        const std::int64_t offset = first * pooled_size;
-        if (has_relu)
-          kernels::keep_where_positive(pooled.reals(offset), g.reals(offset), gated.reals(offset),
-                                       count * pooled_size);
-        if (spreads)
-          kernels::spread_to_winners(at, gated.reals(), winners.data<std::uint8_t>(), spread.reals(),
-                                     {first, first + count});
-      });
-}
-
 void lower(Lowering& lowering, Value value, const op::LocalResponseNorm& norm) {
   const Pieces pixels = Pieces::pixels(lowering.graph().type(value));
   const kernels::Normalization how{pixels.size, norm.radius, norm.alpha};
@@ -257,50 +159,32 @@ void lower(Lowering& lowering, Value value, const op::Dropout& dropout) {
                 });
 }
 
+void lower(Lowering& lowering, Value value, const op::Concatenate& /*concatenate*/) {
+  std::vector<std::pair<Tensor, std::int64_t>> parts;
+  for (const Value part : lowering.graph()[value].operands) parts.emplace_back(lowering.tensor(part), lowering.graph().type(part).shape.back());
+  const Pieces pixels = Pieces::pixels(lowering.graph().type(value));
+  const Ending ending = lowering.absorb_relu(value);
+  emit_parallel(lowering, pixels, [=](const Step&, auto first, auto count, int) {
+    kernels::Reals to = ending.result.reals(first * pixels.size);
+    for (const auto& [part, width] : parts) {
+      kernels::copy_rows({part.reals(first * width), width}, {to, pixels.size}, count, width, ending.has_relu);
+      to = to + width;
+    }
+  });
+}
+
+void lower(Lowering& lowering, Value value, const op::Slice& slice) {
+  const Pieces pixels = Pieces::pixels(lowering.graph().type(value));
+  emit_parallel(lowering, pixels, [=, stride = operand_type(lowering, value, 0).shape.back(), x = lowering.operand(value, 0), y = lowering.tensor(value)](const Step&, auto first, auto count, int) {
+    kernels::copy_rows({x.reals((first * stride) + slice.first), stride}, {y.reals(first * pixels.size), pixels.size}, count, pixels.size, false);
+  });
+}
+
 void lower(Lowering& lowering, Value value, const op::Add& /*add*/) {
   emit_elementwise(
       lowering, value,
       [a = lowering.operand(value, 0), b = lowering.operand(value, 1), y = lowering.tensor(value)](
           auto first, auto count) { kernels::add(a.reals(first), b.reals(first), y.reals(first), count); });
-}
-
-void lower(Lowering& lowering, Value value, const op::CrossEntropy& /*loss*/) {
-  lowering.emit([scores = scores_of(lowering, value), result = lowering.tensor(value)](Step&) {
-    *result.data<float>() = kernels::cross_entropy(scores());
-  });
-}
-
-void lower(Lowering& lowering, Value value, const op::CrossEntropyGradient& /*gradient*/) {
-  lowering.emit([scores = scores_of(lowering, value), g = lowering.operand(value, 2),
-                 result = lowering.tensor(value)](Step&) {
-    kernels::cross_entropy_gradient(scores(), *g.data<float>(), result.reals());
-  });
-}
-
-void lower(Lowering& lowering, Value value, const op::CountCorrect& /*count*/) {
-  lowering.emit([scores = scores_of(lowering, value), result = lowering.tensor(value)](Step&) {
-    *result.data<float>() = static_cast<float>(kernels::count_correct(scores()));
-  });
-}
-
-void lower(Lowering& lowering, Value value, const op::BellmanTargets& /*targets*/) {
-  lowering.emit([scores = scores_of(lowering, value), values = lowering.operand(value, 1), rewards = lowering.operand(value, 2),
-                 discounts = lowering.operand(value, 3), result = lowering.tensor(value)](Step&) {
-    kernels::bellman_targets(scores(), values.reals(), rewards.data<float>(), discounts.data<float>(), result.data<float>());
-  });
-}
-
-void lower(Lowering& lowering, Value value, const op::HuberLoss& /*loss*/) {
-  lowering.emit([scores = scores_of(lowering, value), targets = lowering.operand(value, 2), result = lowering.tensor(value)](Step&) {
-    *result.data<float>() = kernels::huber_loss(scores(), targets.data<float>());
-  });
-}
-
-void lower(Lowering& lowering, Value value, const op::HuberLossGradient& /*gradient*/) {
-  lowering.emit([scores = scores_of(lowering, value), targets = lowering.operand(value, 2), g = lowering.operand(value, 3),
-                 result = lowering.tensor(value)](Step&) {
-    kernels::huber_loss_gradient(scores(), targets.data<float>(), *g.data<float>(), result.reals());
-  });
 }
 
 void lower(Lowering& lowering, Value value, const op::L2Penalty& penalty) {

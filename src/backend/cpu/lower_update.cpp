@@ -19,6 +19,10 @@ UpdateSource source_of(Lowering& lowering, const PlannedUpdate& planned) {
                   .v_gain = static_cast<float>(1 - adam->beta2),
                   .epsilon = static_cast<float>(adam->epsilon)};
   }
+  if (const auto* rms = std::get_if<graph::RmsPropRule>(&update.rule)) {
+    fixed.rms = {.a = lowering.stored(rms->a)->values().data(), .u = lowering.stored(rms->u)->values().data(),
+                 .a_gain = static_cast<float>(1 - rms->decay), .momentum = static_cast<float>(rms->momentum), .epsilon = static_cast<float>(rms->epsilon)};
+  }
   StoredVariable* shadow = update.average ? lowering.stored(update.average->shadow) : nullptr;
   const Tensor decay = update.average ? lowering.tensor(update.average->decay) : Tensor{};
 

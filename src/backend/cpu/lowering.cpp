@@ -126,19 +126,28 @@ void Lowering::absorb(Value value) {
 }
 
 Ending Lowering::absorb_ending(Value product) {
-  Ending ending;
-  if (const auto biased = only_consumer<op::BiasAdd>(product)) {
-    absorb(*biased);
-    ending.bias = operand(*biased, 1);
-    product = *biased;
-  }
-  if (const auto activated = only_consumer<op::Relu>(product)) {
-    absorb(*activated);
-    ending.has_relu = true;
-    product = *activated;
-  }
-  ending.result = tensor(product);
+  const auto biased = only_consumer<op::BiasAdd>(product);
+  if (biased) absorb(*biased);
+  Ending ending = absorb_relu(biased.value_or(product));
+  if (biased) ending.bias = operand(*biased, 1);
   return ending;
+}
+
+Ending Lowering::absorb_relu(Value value) {
+  const auto activated = only_consumer<op::Relu>(value);
+  if (activated) absorb(*activated);
+  return {.has_relu = activated.has_value(), .result = tensor(activated.value_or(value))};
+}
+
+Tensor Lowering::absorb_addition(Value& value) {
+  const auto sum = only_consumer<op::Add>(value);
+  if (!sum) return {};
+  const std::vector<Value>& terms = graph()[*sum].operands;
+  const Value other = terms[terms[0] == value ? 1 : 0];
+  if (!done_.contains(other)) return {};
+  absorb(*sum);
+  value = *sum;
+  return tensor(other);
 }
 
 Value Lowering::absorb_relu_gradient(Value gradient, Value activation) {

@@ -132,6 +132,10 @@ class Lowering {
   // Marks a node as left to a kernel that comes later.
   void postpone(graph::Value value) { done_.insert(value); }
   Ending absorb_ending(graph::Value product);
+  Ending absorb_relu(graph::Value value);
+  // Absorbs the only use of `value` if that adds to it something that is ready. Returns that, or an empty tensor,
+  // and moves `value` on to the sum.
+  Tensor absorb_addition(graph::Value& value);
   // Absorbs the gradient of a ReLU whose result is `activation`, if `gradient` goes nowhere else. Returns the
   // value to compute: that ReluGradient, or else `gradient` itself.
   graph::Value absorb_relu_gradient(graph::Value gradient, graph::Value activation);
@@ -167,20 +171,38 @@ void lower(Lowering& lowering, graph::Value value, const graph::op::BiasAdd& add
 void lower(Lowering& lowering, graph::Value value, const graph::op::BiasGradient& gradient);
 void lower(Lowering& lowering, graph::Value value, const graph::op::Relu& relu);
 void lower(Lowering& lowering, graph::Value value, const graph::op::ReluGradient& gradient);
-void lower(Lowering& lowering, graph::Value value, const graph::op::MaxPool& pool);
-void lower(Lowering& lowering, graph::Value value, const graph::op::MaxPoolGradient& gradient);
 void lower(Lowering& lowering, graph::Value value, const graph::op::LocalResponseNorm& norm);
 void lower(Lowering& lowering, graph::Value value, const graph::op::LocalResponseNormGradient& gradient);
 void lower(Lowering& lowering, graph::Value value, const graph::op::Dropout& dropout);
+void lower(Lowering& lowering, graph::Value value, const graph::op::Concatenate& concatenate);
+void lower(Lowering& lowering, graph::Value value, const graph::op::Slice& slice);
 void lower(Lowering& lowering, graph::Value value, const graph::op::Add& add);
+void lower(Lowering& lowering, graph::Value value, const graph::op::L2Penalty& penalty);
+void lower(Lowering& lowering, graph::Value value, const graph::op::L2PenaltyGradient& gradient);
+
+// lower_losses.cpp
 void lower(Lowering& lowering, graph::Value value, const graph::op::CrossEntropy& loss);
 void lower(Lowering& lowering, graph::Value value, const graph::op::CrossEntropyGradient& gradient);
 void lower(Lowering& lowering, graph::Value value, const graph::op::CountCorrect& count);
 void lower(Lowering& lowering, graph::Value value, const graph::op::BellmanTargets& targets);
 void lower(Lowering& lowering, graph::Value value, const graph::op::HuberLoss& loss);
 void lower(Lowering& lowering, graph::Value value, const graph::op::HuberLossGradient& gradient);
-void lower(Lowering& lowering, graph::Value value, const graph::op::L2Penalty& penalty);
-void lower(Lowering& lowering, graph::Value value, const graph::op::L2PenaltyGradient& gradient);
+
+// lower_pools.cpp
+void lower(Lowering& lowering, graph::Value value, const graph::op::MaxPool& pool);
+void lower(Lowering& lowering, graph::Value value, const graph::op::MaxPoolGradient& gradient);
+void lower(Lowering& lowering, graph::Value value, const graph::op::AveragePool& pool);
+void lower(Lowering& lowering, graph::Value value, const graph::op::AveragePoolGradient& gradient);
+void lower(Lowering& lowering, graph::Value value, const graph::op::Subsample& subsample);
+void lower(Lowering& lowering, graph::Value value, const graph::op::SubsampleGradient& gradient);
+
+// lower_batch_norm.cpp
+void lower(Lowering& lowering, graph::Value value, const graph::op::BatchMoments& moments);
+void lower(Lowering& lowering, graph::Value value, const graph::op::BatchNorm& norm);
+void lower(Lowering& lowering, graph::Value value, const graph::op::BatchNormSums& sums);
+void lower(Lowering& lowering, graph::Value value, const graph::op::BatchNormInputGradient& gradient);
+void lower(Lowering& lowering, graph::Value value, const graph::op::SumOfGroups& sum);
+void lower(Lowering& lowering, graph::Value value, const graph::op::StoredBatchNorm& norm);
 
 // lower_convolution.cpp
 // Whether `consumer` can work from a PooledGradient, without it being spread out.

@@ -138,6 +138,20 @@ Term pad(const Term& x, double value, const Shape& before, const Shape& after, c
                            array_of(before), array_of(after), array_of(between)));
 }
 
+Term slice(const Term& x, const Shape& first, const Shape& shape, const Shape& strides) {
+  Shape end = first;
+  for (std::size_t i = 0; i < end.size(); ++i) end[i] += ((shape[i] - 1) * strides[i]) + 1;
+  return apply("slice", {x}, {x.type.element, shape},
+               fmt::format("start_indices = {}, limit_indices = {}, strides = {}", array_of(first), array_of(end), array_of(strides)));
+}
+
+Term concatenate(const Terms& parts, std::size_t dimension) {
+  Type whole = parts.at(0).type;
+  whole.shape[dimension] = 0;
+  for (const Term& part : parts) whole.shape[dimension] += part.type.shape[dimension];
+  return apply("concatenate", parts, whole, fmt::format("dimension = {} : i64", dimension));
+}
+
 std::string combiner(const Term& x, std::string_view operation) {
   const Type scalar{x.type.element, {}};
   return x.writer->region({scalar, scalar},

@@ -74,6 +74,9 @@ Term reshape(const Term& x, const Shape& shape);
 Term broadcast(const Term& x, const Shape& shape, const Shape& dimensions);
 // A negative margin cuts.
 Term pad(const Term& x, double value, const Shape& before, const Shape& after, const Shape& between);
+// Takes a tensor of `shape` from x, starting at `first`.
+Term slice(const Term& x, const Shape& first, const Shape& shape, const Shape& strides);
+Term concatenate(const Terms& parts, std::size_t dimension);
 // Of two scalars of x's type.
 std::string combiner(const Term& x, std::string_view operation);
 Term reduce(const Term& x, std::string_view operation, double start, const Shape& dimensions);

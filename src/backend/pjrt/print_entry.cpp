@@ -8,6 +8,7 @@
 
 #include "backend/pjrt/print_operations.h"
 #include "base/random.h"
+#include "base/error.h"
 
 namespace trainfare::backend::pjrt {
 namespace {
@@ -27,7 +28,7 @@ Type stacked(Type type, std::int64_t steps) {
 
 bool sums_over_batch(const graph::Node& node) {
   return node.as<op::ConvolutionFilterGradient>() || node.as<op::DenseWeightGradient>() ||
-         node.as<op::BiasGradient>() || node.as<op::CrossEntropy>() || node.as<op::CountCorrect>() || node.as<op::HuberLoss>();
+         node.as<op::BiasGradient>() || node.as<op::CrossEntropy>() || node.as<op::CountCorrect>() || node.as<op::HuberLoss>() || node.as<op::SumOfGroups>();
 }
 
 const std::string* purpose_of(const graph::Node& node) {
@@ -48,7 +49,12 @@ void print_update(const graph::Update& update, const std::map<Value, Term>& term
     const Term v = move_towards(adam->v, direction * direction, 1 - adam->beta2);
     direction = move_towards(adam->m, direction, 1 - adam->beta1) / (unary("sqrt", v) + adam->epsilon);
   }
-  weights = weights - (direction * terms.at(update.rate));
+  Term change = direction * terms.at(update.rate);
+  if (const auto* rms = std::get_if<graph::RmsPropRule>(&update.rule)) {
+    const Term a = move_towards(rms->a, direction * direction, 1 - rms->decay);
+    change = state[rms->u] = (state[rms->u] * rms->momentum) + (change / unary("sqrt", a + rms->epsilon));
+  }
+  weights = weights - change;
   if (update.average)
     move_towards(update.average->shadow, weights, unary("negate", terms.at(update.average->decay)) + 1);
 }
@@ -61,12 +67,7 @@ EntryPrinter::EntryPrinter(graph::Graph graph, graph::Variables variables, std::
     if (std::ranges::count(taken_, id) == 0) taken_.push_back(id);
   };
   for (const graph::Assignment& assignment : graph_.assignments()) take(assignment.variable);
-  for (const graph::Update& update : graph_.updates()) {
-    take(update.parameter);
-    if (const auto* adam = std::get_if<graph::AdamRule>(&update.rule))
-      std::ranges::for_each(std::array{adam->m, adam->v}, take);
-    if (update.average) take(update.average->shadow);
-  }
+  for (const graph::Update& update : graph_.updates()) std::ranges::for_each(update.rewritten(), take);
   changed_ = taken_.size();
   for (const Value input : graph_.inputs()) {
     if (!graph_.type(input).shape.empty()) sliced_.insert(input);
@@ -74,6 +75,8 @@ EntryPrinter::EntryPrinter(graph::Graph graph, graph::Variables variables, std::
   for (const Value value : graph_.live_values()) {
     const graph::Node& node = graph_[value];
     if (const auto* read = node.as<op::Read>()) take(read->variable);
+    if (node.as<op::BatchMoments>() != nullptr && node.type.shape[0] % replicas_ != 0)
+      throw Error("{} devices cannot share {} groups of a batch normalisation", replicas_, node.type.shape[0]);
     if (node.as<op::StepScalar>() != nullptr || purpose_of(node) != nullptr) controlled_.push_back(value);
     if (!sums_over_batch(node) &&
         std::ranges::any_of(node.operands, [&](Value operand) { return is_sliced(operand); }))
@@ -122,7 +125,7 @@ Terms EntryPrinter::print_step(State& state, const Terms& inputs, const Term& co
     const graph::Node& node = graph_[value];
     if (const auto* read = node.as<op::Read>()) terms[value] = state.at(read->variable);
     if (const auto* constant = node.as<op::Constant>())
-      terms[value] = writer.constant(constant->value, {"f32", {}});
+      terms[value] = writer.constant(constant->value, type_of(node.type));
     if (node.as<op::StepScalar>() != nullptr)
       terms[value] = apply("bitcast_convert", {control_of(value)}, {"f32", {}});
     if (node.operands.empty()) continue;

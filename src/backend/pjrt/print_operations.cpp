@@ -112,14 +112,16 @@ Term as_stored(const Term& x) {
                "exponent_bits = 8 : i32, mantissa_bits = 7 : i32");
 }
 
+Term window_sums(const Term& x, const Shape& shape, const std::string& window) {
+  return apply("reduce_window", {x, x.writer->constant(0, {"f32", {}})}, {"f32", shape}, window, combiner(x, "add"));
+}
+
 Term sum_of_neighbours(const Term& x, std::int64_t radius) {
   Shape window(x.type.shape.size(), 1);
   std::vector<std::pair<std::int64_t, std::int64_t>> padding(window.size());
   window.back() = (2 * radius) + 1;
   padding.back() = {radius, radius};
-  return apply("reduce_window", {x, x.writer->constant(0, {"f32", {}})}, x.type,
-               fmt::format("window_dimensions = {}, {}", array_of(window), padding_of(padding)),
-               combiner(x, "add"));
+  return window_sums(x, x.type.shape, fmt::format("window_dimensions = {}, {}", array_of(window), padding_of(padding)));
 }
 
 struct Response {
@@ -155,14 +157,16 @@ Term errors_of(const Site& site) {
 
 struct Scores {
   Term log_chances;
-  Term is_label;  // False throughout for an example that only fills up the batch.
+  Term targets;
+  Term counts;  // False throughout for an example that only fills up the batch.
 };
-Scores scores_of(const Site& site) {
+Scores scores_of(const Site& site, float smoothing) {
   const Term logits = real(site.operands[0]);
   const auto per_row = [&](const Term& x) { return broadcast(x, logits.type.shape, {0}); };
   const Term lowered = logits - per_row(reduce(logits, "maximum", -HUGE_VAL, {1}));
   return {lowered - per_row(unary("log", reduce(unary("exponential", lowered), "add", 0, {1}))),
-          marks_at(site.operands[1], logits.type.shape)};
+(real(marks_at(site.operands[1], logits.type.shape)) * (1 - smoothing)) + (smoothing / static_cast<double>(logits.type.shape[1])),
+ per_row(compare(site.operands[1], "GE", 0))};
 }
 
 Term print(const op::ScalePixels& scale, const Site& site) { return real(site.operands[0]) * scale.factor; }
@@ -186,10 +190,7 @@ Term print(const op::AugmentImages& augment, const Site& site) {
     mirrors = compare(uniform_of(draw(2)), "LT", 0.5);
     contrast = (uniform_of(draw(3)) * 1.6) + 0.2;
   }
-  const Term corners = apply("concatenate",
-                             {reshape(writer.iota(each, 0), {shape[0], 1}), reshape(top, {shape[0], 1}),
-                              reshape(left, {shape[0], 1})},
-                             {"i32", {shape[0], 3}}, "dimension = 1 : i64");
+  const Term corners = concatenate({reshape(writer.iota(each, 0), {shape[0], 1}), reshape(top, {shape[0], 1}), reshape(left, {shape[0], 1})}, 1);
   const Term crops =
       real(apply("gather", {images, corners}, {"ui8", shape},
                  "dimension_numbers = #stablehlo.gather<offset_dims = [1, 2, 3], collapsed_slice_dims = [0], "
@@ -282,13 +283,7 @@ Term print(const op::MaxPoolGradient& gradient, const Site& site) {
   Term best = writer.constant(-HUGE_VAL, {"f32", pooled});
   Term winner = writer.constant(0, {"i32", pooled});
   for (std::int64_t place = 0; place < g.size.area(); ++place) {
-    const Shape first{0, place / g.size.columns, place % g.size.columns, 0};
-    const Shape end{g.batch, first[1] + ((pooled[1] - 1) * g.stride.rows) + 1,
-                    first[2] + ((pooled[2] - 1) * g.stride.columns) + 1, g.channels};
-    const Term rival =
-        apply("slice", {padded}, best.type,
-              fmt::format("start_indices = {}, limit_indices = {}, strides = {}", array_of(first),
-                          array_of(end), array_of({1, g.stride.rows, g.stride.columns, 1})));
+    const Term rival = slice(padded, {0, place / g.size.columns, place % g.size.columns, 0}, pooled, {1, g.stride.rows, g.stride.columns, 1});
     const Term wins = compare(rival, "GT", best);
     best = select(wins, rival, best);
     winner = select(wins, writer.constant(static_cast<double>(place), winner.type), winner);
@@ -300,6 +295,96 @@ Term print(const op::MaxPoolGradient& gradient, const Site& site) {
                     before, after, {0, g.stride.rows - 1, g.stride.columns - 1, 0});
   }
   return sum;
+}
+
+// For each of an average pool's results.
+Term divisors_of(const graph::Window& window, const Term& any, const Shape& images, const Shape& pooled) {
+  const Term ones = any.writer->constant(1, {"f32", {1, images[1], images[2], 1}});
+  return broadcast(window_sums(ones, {1, pooled[1], pooled[2], 1}, pool_of(window, ones)), pooled, {0, 1, 2, 3});
+}
+
+Term print(const op::AveragePool& pool, const Site& site) {
+  const Term images = real(site.operands[0]);
+  return window_sums(images, site.type.shape, pool_of(pool.window, images)) / divisors_of(pool.window, images, images.type.shape, site.type.shape);
+}
+
+Term print(const op::AveragePoolGradient& gradient, const Site& site) {
+  const Geometry g = geometry_of(gradient.window, site.type.shape);
+  const Extent overhang = overhang_of(g);
+  const Term pooled = real(site.operands[0]);
+  const Term spread = pad(pooled / divisors_of(gradient.window, pooled, site.type.shape, pooled.type.shape), 0,
+                          {0, g.size.rows - 1 - g.pad_before.rows, g.size.columns - 1 - g.pad_before.columns, 0},
+                          {0, g.size.rows - 1 - overhang.rows, g.size.columns - 1 - overhang.columns, 0},
+                          {0, g.stride.rows - 1, g.stride.columns - 1, 0});
+  return window_sums(spread, site.type.shape, "window_dimensions = " + array_of({1, g.size.rows, g.size.columns, 1}));
+}
+
+Term print(const op::Subsample& subsample, const Site& site) {
+  const Term padded = pad(site.operands[0], 0, Shape(4), {0, 1, 1, 0}, Shape(4));
+  return slice(padded, {0, subsample.offset, subsample.offset, 0}, site.type.shape, {1, 2, 2, 1});
+}
+
+Term print(const op::SubsampleGradient& gradient, const Site& site) {
+  const auto after = [&](std::size_t axis) { return site.type.shape[axis] - gradient.offset - ((2 * site.operands[0].type.shape[axis]) - 1); };
+  return pad(site.operands[0], 0, {0, gradient.offset, gradient.offset, 0}, {0, after(1), after(2), 0}, {0, 1, 1, 0});
+}
+
+// A batch as groups x pixels x channels.
+struct Groups {
+  Shape shape;
+
+  Groups(const Term& x, std::int64_t count)
+      : shape{count, graph::element_count(x.type.shape) / count / x.type.shape.back(), x.type.shape.back()} {}
+
+  [[nodiscard]] Term of(const Term& x) const { return reshape(real(x), shape); }
+  [[nodiscard]] Term by_channel(const Term& x) const { return broadcast(x, shape, {2}); }
+  [[nodiscard]] Term member(const Term& pairs, std::int64_t which) const {
+    return broadcast(slice(pairs, {0, which, 0}, {shape[0], 1, shape[2]}, Shape(3, 1)), shape, {0, 1, 2});
+  }
+  [[nodiscard]] Term sums(const Term& x) const { return reshape(reduce(x, "add", 0, {1}), {shape[0], 1, shape[2]}); }
+  [[nodiscard]] Term inverse_deviation(const Site& site, float epsilon) const { return unary("rsqrt", member(site.operands[1], 1) + epsilon); }
+  [[nodiscard]] Term standardised(const Site& site, float epsilon) const {
+    return (of(site.operands[0]) - member(site.operands[1], 0)) * inverse_deviation(site, epsilon);
+  }
+};
+
+Groups groups_of(const Site& site) { return {site.operands[0], site.operands[1].type.shape[0]}; }
+
+Term print(const op::BatchMoments& /*moments*/, const Site& site) {
+  const Groups groups(site.operands[0], site.type.shape[0]);
+  const Term x = groups.of(as_stored(site.operands[0]));
+  const Term mean = groups.sums(x) / groups.shape[1];
+  const Term centred = x - broadcast(mean, groups.shape, {0, 1, 2});
+  return concatenate({mean, groups.sums(centred * centred) / groups.shape[1]}, 1);
+}
+
+Term print(const op::BatchNorm& norm, const Site& site) {
+  const Groups groups = groups_of(site);
+  return reshape((groups.standardised(site, norm.epsilon) * groups.by_channel(site.operands[2])) + groups.by_channel(site.operands[3]), site.type.shape);
+}
+
+Term print(const op::BatchNormSums& sums, const Site& site) {
+  const Groups groups = groups_of(site);
+  const Term g = groups.of(site.operands[2]);
+  return concatenate({groups.sums(g), groups.sums(g * groups.standardised(site, sums.epsilon))}, 1);
+}
+
+Term print(const op::BatchNormInputGradient& gradient, const Site& site) {
+  const Groups groups = groups_of(site);
+  const Term& sums = site.operands[4];
+  const Term shared = (groups.member(sums, 0) + (groups.member(sums, 1) * groups.standardised(site, gradient.epsilon))) / groups.shape[1];
+  return reshape((groups.of(site.operands[2]) - shared) * groups.by_channel(site.operands[3]) * groups.inverse_deviation(site, gradient.epsilon), site.type.shape);
+}
+
+Term print(const op::SumOfGroups& sum, const Site& site) {
+  const Shape& pairs = site.operands[0].type.shape;
+  return reduce(slice(site.operands[0], {0, sum.member, 0}, {pairs[0], 1, pairs[2]}, Shape(3, 1)), "add", 0, {0, 1}) * sum.factor;
+}
+
+Term print(const op::StoredBatchNorm& norm, const Site& site) {
+  const Groups all(site.operands[0], 1);
+  const Term factors = site.operands[3] * unary("rsqrt", site.operands[2] + norm.epsilon);
+  return reshape(((all.of(site.operands[0]) - all.by_channel(site.operands[1])) * all.by_channel(factors)) + all.by_channel(site.operands[4]), site.type.shape);
 }
 
 Term print(const op::LocalResponseNorm& norm, const Site& site) {
@@ -326,22 +411,34 @@ Term print(const op::Dropout& dropout, const Site& site) {
 Term print(const op::Reshape& /*reshape*/, const Site& site) {
   return reshape(site.operands[0], site.type.shape);
 }
+Term print(const op::Concatenate& /*concatenate*/, const Site& site) { return concatenate(site.operands, site.type.shape.size() - 1); }
+
+Term print(const op::Slice& part, const Site& site) {
+  Shape first(site.type.shape.size());
+  first.back() = part.first;
+  return slice(site.operands[0], first, site.type.shape, Shape(first.size(), 1));
+}
+
 Term print(const op::Add& /*add*/, const Site& site) { return site.operands[0] + site.operands[1]; }
 
-Term print(const op::CrossEntropy& /*loss*/, const Site& site) {
-  const Scores scores = scores_of(site);
-  return sum_of_all(or_zero(scores.is_label, scores.log_chances)) / -site.whole_batch;
+Term print(const op::CrossEntropy& loss, const Site& site) {
+  const Scores scores = scores_of(site, loss.smoothing);
+  return sum_of_all(or_zero(scores.counts, scores.targets * scores.log_chances)) * (-loss.weight / static_cast<double>(site.whole_batch));
 }
 
-Term print(const op::CrossEntropyGradient& /*gradient*/, const Site& site) {
-  const Scores scores = scores_of(site);
-  const Term counts = broadcast(compare(site.operands[1], "GE", 0), site.type.shape, {0});
-  return or_zero(counts, unary("exponential", scores.log_chances) - real(scores.is_label)) *
-         (site.operands[2] / site.whole_batch);
+Term print(const op::CrossEntropyGradient& gradient, const Site& site) {
+  const Scores scores = scores_of(site, gradient.loss.smoothing);
+  return or_zero(scores.counts, unary("exponential", scores.log_chances) - scores.targets) * (site.operands[2] * gradient.loss.weight / site.whole_batch);
 }
 
-Term print(const op::CountCorrect& /*count*/, const Site& site) {
-  return sum_of_all(real(compare(first_highest(site.operands[0]), "EQ", site.operands[1])));
+Term print(const op::CountCorrect& count, const Site& site) {
+  const Term logits = real(as_stored(site.operands[0]));
+  const Term& labels = site.operands[1];
+  const Shape& shape = logits.type.shape;
+  const Term own = broadcast(values_at(logits, labels), shape, {0});
+  const Term is_earlier = compare(logits.writer->iota({"i32", shape}, 1), "LT", broadcast(labels, shape, {0}));
+  const Term lower = reduce(real(select(is_earlier, compare(logits, "LT", own), compare(logits, "LE", own))), "add", 0, {1});
+  return sum_of_all(or_zero(compare(labels, "GE", 0), real(compare(lower, "GT", static_cast<double>(shape[1] - count.top)))));
 }
 
 Term print(const op::BellmanTargets& /*targets*/, const Site& site) {

@@ -1,70 +1,26 @@
-// TensorBoard's event files: TFRecord framing round protocol buffers (event.proto and summary.proto). Five
-// fields are needed, so the wire format is read directly.
+// TensorBoard's event files: TFRecord framing round protocol buffers (event.proto and summary.proto).
 
-#include <crc32c/crc32c.h>
-
-#include <bit>
-#include <cstring>
 #include <map>
 #include <utility>
 
 #include "base/error.h"
+#include "base/tfrecord.h"
 #include "measure/readers/columns.h"
 #include "measure/readers/documents.h"
 
 namespace trainfare::measure {
 namespace {
 
-constexpr std::size_t kHeaderBytes = 12;
-constexpr std::size_t kFooterBytes = 4;
+using tfrecord::checks_out;
+using tfrecord::for_each_field;
+using tfrecord::kFooterBytes;
+using tfrecord::kHeaderBytes;
+using tfrecord::number_at;
+using tfrecord::take_varint;
+
 constexpr std::size_t kMostEventBytes = std::size_t{4} << 20U;  // Larger ones are graphs and images.
 constexpr std::size_t kMostTags = 10'000;
 constexpr std::size_t kMostOtherTags = 16;
-
-static_assert(std::endian::native == std::endian::little);
-
-// Zero if `bytes` is too short.
-template <class Number>
-Number number_at(std::string_view bytes) {
-  Number number{};
-  if (bytes.size() >= sizeof(number)) bytes.copy(reinterpret_cast<char*>(&number), sizeof(number));
-  return number;
-}
-
-bool checks_out(std::string_view bytes, std::string_view checksum) {
-  constexpr std::uint32_t kMask = 0xA282EAD8U;
-  return std::rotr(crc32c::Crc32c(bytes.data(), bytes.size()), 15) + kMask ==
-         number_at<std::uint32_t>(checksum);
-}
-
-std::uint64_t take_varint(std::string_view& bytes) {
-  std::uint64_t value = 0;
-  for (unsigned shift = 0; !bytes.empty() && shift < 64; shift += 7) {
-    const auto byte = static_cast<unsigned char>(bytes.front());
-    bytes.remove_prefix(1);
-    value |= std::uint64_t{byte & 0x7FU} << shift;
-    if (byte < 0x80) break;
-  }
-  return value;
-}
-
-// Visits each field's number and bytes.
-template <class Visit>
-void for_each_field(std::string_view message, const Visit& visit) {
-  enum WireType : std::uint8_t { varint = 0, fixed64 = 1, delimited = 2 };
-  while (!message.empty()) {
-    const std::uint64_t key = take_varint(message);
-    std::uint64_t length = key % 8 == fixed64 ? 8 : 4;
-    if (key % 8 == delimited) length = take_varint(message);
-    if (std::string_view rest = message; key % 8 == varint) {
-      take_varint(rest);
-      length = message.size() - rest.size();
-    }
-    if (length > message.size()) return;
-    visit(key / 8, message.substr(0, length));
-    message.remove_prefix(length);
-  }
-}
 
 // TensorFlow 2 writes a scalar as a TensorProto: in tensor_content (4), float_val (5) or double_val (6).
 std::optional<double> scalar_in_tensor(std::string_view tensor) {
@@ -161,7 +117,7 @@ class Events {
 }  // namespace
 
 bool is_event_file(std::string_view start) {
-  return start.size() >= kHeaderBytes && checks_out(start.substr(0, 8), start.substr(8));
+  return tfrecord::is_header(start);
 }
 
 void read_event_file(const ByteSource& source, const std::string& origin, Evidence& evidence) {

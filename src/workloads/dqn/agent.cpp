@@ -160,10 +160,7 @@ class Agent final : public Workload {
 
   std::optional<float> learn(graph::Runner& runner, std::int64_t step) {
     std::optional<float> loss;
-    if (learns_at(step)) {
-      runner.run(kTrainEntry, {.first_step = tally_.updates++, .inputs = batch_.inputs(),
-                               .outputs = std::array{std::span<std::byte>(std::as_writable_bytes(std::span(&loss.emplace(), 1)))}});
-    }
+    if (learns_at(step)) loss = run_for_scalars<1>(runner, kTrainEntry, {.first_step = tally_.updates++, .inputs = batch_.inputs()})[0];
     if (step % target_every_steps_ == 0) runner.run(kCopyTargetEntry, {});
     return loss;
   }

@@ -16,6 +16,10 @@ struct Softmax {
   }
 };
 
+float target_of(const Scores& scores, std::int64_t example, std::int64_t place, float smoothing) {
+  return (smoothing / static_cast<float>(scores.classes)) + (place == scores.labels[example] ? 1 - smoothing : 0);
+}
+
 float error_of(const Scores& scores, const float* targets, std::int64_t example) {
   const std::int32_t place = scores.labels[example];
   return place < 0 ? 0 : scores.logits.get((example * scores.classes) + place) - targets[example];
@@ -23,18 +27,21 @@ float error_of(const Scores& scores, const float* targets, std::int64_t example)
 
 }  // namespace
 
-float cross_entropy(const Scores& scores) {
+float cross_entropy(const Scores& scores, float smoothing) {
   double total = 0;
   for (std::int64_t example = 0; example < scores.examples; ++example) {
     if (scores.labels[example] < 0) continue;
     const Reals logits = scores.logits + (example * scores.classes);
     const Softmax softmax(logits, scores.classes);
-    total += std::log(softmax.sum) + (softmax.highest - logits.get(scores.labels[example]));
+    total += std::log(softmax.sum);
+    for (std::int64_t i = 0; i < scores.classes; ++i) {
+      if (const float target = target_of(scores, example, i, smoothing); target > 0) total += target * (softmax.highest - logits.get(i));
+    }
   }
   return static_cast<float>(total / static_cast<double>(scores.examples));
 }
 
-void cross_entropy_gradient(const Scores& scores, float loss_gradient, Reals result) {
+void cross_entropy_gradient(const Scores& scores, float smoothing, float loss_gradient, Reals result) {
   for (std::int64_t example = 0; example < scores.examples; ++example) {
     const std::int32_t label = scores.labels[example];
     const float factor = label < 0 ? 0 : loss_gradient / static_cast<float>(scores.examples);
@@ -42,16 +49,22 @@ void cross_entropy_gradient(const Scores& scores, float loss_gradient, Reals res
     const Softmax softmax(logits, scores.classes);
     for (std::int64_t i = 0; i < scores.classes; ++i) {
       const float probability = std::exp(logits.get(i) - softmax.highest) / softmax.sum;
-      result.set((example * scores.classes) + i, factor * (probability - (i == label ? 1.0F : 0.0F)));
+      result.set((example * scores.classes) + i, factor * (probability - target_of(scores, example, i, smoothing)));
     }
   }
 }
 
-std::int64_t count_correct(const Scores& scores) {
+std::int64_t count_correct(const Scores& scores, std::int64_t top) {
   std::int64_t correct = 0;
   for (std::int64_t example = 0; example < scores.examples; ++example) {
-    if ((scores.logits + (example * scores.classes)).first_highest(scores.classes) == scores.labels[example])
-      ++correct;
+    const std::int32_t label = scores.labels[example];
+    const Reals logits = scores.logits + (example * scores.classes);
+    if (label < 0 || std::isnan(logits.get(label))) continue;
+    std::int64_t higher = 0;
+    for (std::int64_t i = 0; i < scores.classes; ++i) {
+      if (i < label ? logits.get(i) >= logits.get(label) : logits.get(i) > logits.get(label)) ++higher;
+    }
+    if (higher < top) ++correct;
   }
   return correct;
 }

@@ -12,9 +12,9 @@ struct Scores {
 };
 
 // As graph/operations.h defines them. Plain loops: they are a negligible part of any step.
-float cross_entropy(const Scores& scores);
-void cross_entropy_gradient(const Scores& scores, float loss_gradient, Reals result);
-std::int64_t count_correct(const Scores& scores);
+float cross_entropy(const Scores& scores, float smoothing);
+void cross_entropy_gradient(const Scores& scores, float smoothing, float loss_gradient, Reals result);
+std::int64_t count_correct(const Scores& scores, std::int64_t top);
 
 // Here the logits are the values of actions, and the labels are their places.
 void bellman_targets(const Scores& choosing, Reals values, const float* rewards, const float* discounts, float* result);

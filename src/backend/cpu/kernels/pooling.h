@@ -14,4 +14,9 @@ void max_pool(const graph::Geometry& at, Reals x, Reals y, std::uint8_t* winners
 void spread_to_winners(const graph::Geometry& at, Reals g, const std::uint8_t* winners, Reals result,
                        Range examples);
 
+// A window that lies wholly past the edge gives zero.
+void average_pool(const graph::Geometry& at, Reals x, Reals y, Range examples);
+// Its gradient.
+void spread_evenly(const graph::Geometry& at, Reals g, Reals result, Range examples);
+
 }  // namespace trainfare::backend::cpu::kernels

@@ -21,6 +21,7 @@ HWY_INLINE Vector move_towards(float* running, Vector target, float gain, Lanes 
 // `update` is a copy, so that the compiler knows that no store changes it.
 void apply_update_simd(const Update update, const float* gradient, std::int64_t first, std::int64_t count) {
   const Update::Adam& adam = update.adam;
+  const Update::RmsProp& rms = update.rms;
   for_vectors(count, [&](std::int64_t i, auto n) HWY_ATTR {
     const std::int64_t at = first + i;
     Vector weight = load(update.weights + at, n);
@@ -30,7 +31,14 @@ void apply_update_simd(const Update update, const float* gradient, std::int64_t 
       const Vector v = move_towards(adam.v + at, direction * direction, adam.v_gain, n);
       direction = m / (hn::Sqrt(v) + splat(adam.epsilon));
     }
-    weight = hn::NegMulAdd(direction, splat(update.rate), weight);
+    if (rms.a != nullptr) {
+      const Vector a = move_towards(rms.a + at, direction * direction, rms.a_gain, n);
+      const Vector u = hn::MulAdd(load(rms.u + at, n), splat(rms.momentum), splat(update.rate) * direction / hn::Sqrt(a + splat(rms.epsilon)));
+      store(u, rms.u + at, n);
+      weight -= u;
+    } else {
+      weight = hn::NegMulAdd(direction, splat(update.rate), weight);
+    }
     store(weight, update.weights + at, n);
     if (update.average != nullptr) move_towards(update.average + at, weight, update.average_gain, n);
     if (update.rounded_weights != nullptr)

@@ -16,10 +16,19 @@ struct Update {
     float epsilon = 0;
   };
 
+  struct RmsProp {
+    float* a = nullptr;
+    float* u = nullptr;
+    float a_gain = 0;
+    float momentum = 0;
+    float epsilon = 0;
+  };
+
   float* weights = nullptr;
   float rate = 0;
   float l2_strength = 0;
   Adam adam;
+  RmsProp rms;
   float* average = nullptr;
   float average_gain = 0;
   std::byte* rounded_weights = nullptr;  // bf16
