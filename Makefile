@@ -38,8 +38,8 @@ lint: build/build.ninja .env/dev/.installed
 format: .env/dev/.installed
 	@scripts/lint.sh --format
 
-bench: all .env/dev/.installed
-	$(PYTHON) tools/bench_against_pytorch.py build/trainfare
+bench: all .env/dev/.installed .env/bench/.installed
+	.env/bench/bin/python tools/bench_against_pytorch.py build/trainfare
 	$(PYTHON) tools/bench_probe.py build/trainfare
 
 # Refits the built-in tables to the published figures in SOURCES, and prints their errors.

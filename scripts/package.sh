@@ -9,11 +9,16 @@ stage=build/package/$name
 
 rm -rf build/package build/trainfare-*.tar.gz
 mkdir -p "$stage/bin" "$stage/lib" "$stage/licenses"
-cp build/trainfare "$stage/bin/"
+cp build/trainfare build/trainfare-atari "$stage/bin/"
 cp -R README.md LICENSE NOTICE docs "$stage/"
-strip "$stage/bin/trainfare"
+strip "$stage"/bin/*
 # shellcheck disable=SC2016 # The loader expands $ORIGIN.
-patchelf --force-rpath --set-rpath '$ORIGIN/../lib' "$stage/bin/trainfare"
+patchelf --force-rpath --set-rpath '$ORIGIN/../lib' "$stage"/bin/*
+
+# The worker is under the GPL, so its source goes with it. The ROMs do not.
+tar --create --xz --owner=0 --group=0 --file "$stage/licenses/trainfare-atari-source.tar.xz" --exclude='*.bin' \
+  src/atari_worker src/games/atari_protocol.h .env/ale/src/ale .env/ale/version.txt
+cp .env/ale/LICENSE.md "$stage/licenses/trainfare-atari.md"
 
 # Copies the licences of the conda package that a file in conda-meta describes.
 copy_licenses() {

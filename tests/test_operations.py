@@ -48,6 +48,19 @@ def augment(crop, distort):
     return layer("augment_images", crop=crop, distort=distort)
 
 
+def average(size, stride, padding="same"):
+    return layer("average_pool", size=size, stride=stride, padding=padding)
+
+
+def batch_norm(channels, group):
+    return layer("batch_norm", shape=[channels], group=group, weights=True)
+
+
+def mostly_zero(channels):
+    """Leaves about one element in ten, so that the sparse kernels are taken."""
+    return [bias(channels) | {"mean": -1.8}, RELU]
+
+
 RELU = layer("relu")
 
 CASES = {
@@ -67,6 +80,13 @@ CASES = {
     "winograd": ([7, 12, 12, 64], [conv(5, 5, 64, 64)]),
     "winograd, part tiles": ([5, 14, 11, 32], [conv(5, 5, 32, 80), bias(80), RELU]),
     "winograd, valid": ([3, 19, 15, 16], [conv(5, 5, 16, 48, padding="valid"), bias(48)]),
+    "sparse, strided": ([5, 10, 12, 16], [*mostly_zero(16), conv(4, 4, 16, 48, (2, 2), "valid"), *mostly_zero(48)]),
+    "sparse, unused edge": ([3, 8, 9, 48], [*mostly_zero(48), conv(3, 2, 48, 176, (2, 3), "valid"), *mostly_zero(176)]),
+    "sparse, frames alike": ([6, 20, 24, 4], [layer("scale_pixels", factor=1 / 255, changes=0.05), conv(8, 8, 4, 32, (4, 4), "valid"), *mostly_zero(32)]),
+    "sparse dense": ([37, 5, 7, 29], [*mostly_zero(29), layer("reshape", shape=[37, 1015]), dense(1015, 208), bias(208), RELU]),
+    "sparse dense, one example": ([1, 300], [RELU, dense(300, 16), bias(16)]),
+    "convolution 1x1, wide": ([3, 9, 7, 300], [conv(1, 1, 300, 83)]),
+    "convolution 7x1": ([3, 7, 7, 32], [conv(7, 1, 32, 48)]),
     "dense": ([50, 300], [dense(300, 700)]),
     "dense, odd": ([3, 17], [dense(17, 5)]),
     "dense, one example": ([1, 130], [dense(130, 1)]),
@@ -93,6 +113,15 @@ CASES = {
             pool((2, 2), (2, 2)),
         ],
     ),
+    "average pool": ([3, 7, 6, 19], [average((3, 3), (1, 1))]),
+    "average pool, valid": ([2, 14, 15, 32], [average((5, 5), (3, 3), "valid")]),
+    "average pool, uneven": ([2, 8, 7, 5], [average((3, 2), (2, 3))]),
+    "subsample": ([2, 7, 8, 19], [layer("subsample", offset=0)]),
+    "subsample, past the edge": ([2, 7, 8, 19], [layer("subsample", offset=1)]),
+    "batch norm": ([4, 30, 30, 37], [batch_norm(37, 4)]),
+    "batch norm, groups, sum, relu": ([6, 3, 5, 16], [batch_norm(16, 2), layer("add", earlier=0), RELU]),
+    "batch norm, far from zero": ([8, 20, 20, 8], [bias(8) | {"mean": 12}, RELU, batch_norm(8, 8), layer("add", earlier=2)]),
+    "concatenate": ([2, 5, 3, 7], [conv(1, 1, 7, 20), conv(3, 3, 20, 16), layer("concatenate", earlier=1), RELU]),
     "norm": ([2, 12, 12, 64], [norm(4, 0.001 / 9)]),
     "norm, strong, odd": ([3, 5, 7, 13], [norm(2, 0.3)]),
     "norm, window over channels": ([2, 3, 3, 3], [norm(17, 0.2)]),
@@ -114,7 +143,10 @@ CASES = {
     "a product used twice": ([3, 6, 6, 8], [conv(3, 3, 8, 8), RELU, layer("add", earlier=1)]),
     "cross-entropy": ([13, 10], [layer("cross_entropy")]),
     "cross-entropy, many classes": ([4, 1001], [layer("cross_entropy")]),
+    "cross-entropy, smoothed": ([9, 21], [layer("cross_entropy", smoothing=0.1, weight=0.4)]),
     "count correct": ([200, 3], [layer("count_correct")]),
+    "count correct, top 5 with ties": ([200, 9], [RELU, layer("count_correct", top=5)]),
+    "huber loss": ([40, 4], [dense(4, 4), layer("huber_loss")]),
     "l2 penalty": (
         [5, 4],
         [layer("cross_entropy"), layer("l2_penalty", strength=0.004, shape=[301, 211], weights=True)],
@@ -133,8 +165,8 @@ VARIANTS = {
 }
 
 
-def reference(spec, values, weights, labels):
-    x = values[-1]
+def reference(spec, values, sources, labels, rewards):
+    x, weights = values[-1], sources.get(spec["variable"])
     keys = oracle.example_keys(SEED, spec["kind"], STEP, range(FIRST_EXAMPLE, FIRST_EXAMPLE + len(values[0])))
     return {
         "scale_pixels": lambda: x.double() * spec["factor"],
@@ -144,12 +176,17 @@ def reference(spec, values, weights, labels):
         "bias_add": lambda: x + weights,
         "relu": lambda: x.relu(),
         "max_pool": lambda: oracle.max_pool(x, spec["size"], spec["stride"], spec["padding"]),
+        "average_pool": lambda: oracle.average_pool(x, spec["size"], spec["stride"], spec["padding"]),
+        "subsample": lambda: oracle.subsample(x, spec["offset"]),
+        "batch_norm": lambda: oracle.batch_norm(x, spec["group"], weights, sources[spec["variable"] + ".offset"]),
+        "concatenate": lambda: torch.cat([values[spec["earlier"]], x, values[0]], -1),
+        "huber_loss": lambda: oracle.huber_loss(x, labels, rewards + rewards * x[range(len(x)), values[0].argmax(1)].detach()),
         "local_response_norm": lambda: oracle.local_response_norm(x, spec["radius"], spec["alpha"]),
         "dropout": lambda: oracle.dropout(x, spec["keep"], keys),
         "reshape": lambda: x.reshape(spec["shape"]),
         "add": lambda: x + values[spec["earlier"]],
-        "cross_entropy": lambda: oracle.cross_entropy(x, labels),
-        "count_correct": lambda: (x.argmax(1) == labels).sum().double(),
+        "cross_entropy": lambda: spec.get("weight", 1) * oracle.cross_entropy(x, labels, spec.get("smoothing", 0)),
+        "count_correct": lambda: (x.argsort(dim=1, descending=True, stable=True)[:, : spec.get("top", 1)] == labels[:, None]).sum().double(),
         "l2_penalty": lambda: x + spec["strength"] / 2 * weights.square().sum(),
     }[spec["kind"]]()
 
@@ -163,8 +200,8 @@ def test_agrees_with_pytorch(tmp_path, case, variant):
     torch.manual_seed(0)
     driver = Driver(tmp_path)
 
-    def random_tensor(name, size, stored_as, scale=1.0):
-        tensor = (scale * torch.randn(size)).to(dtype)
+    def random_tensor(name, size, stored_as, scale=1.0, mean=0.0):
+        tensor = (mean + scale * torch.randn(size)).to(dtype)
         driver.put(name, tensor.to(stored_as))
         return tensor.double().requires_grad_()
 
@@ -172,21 +209,26 @@ def test_agrees_with_pytorch(tmp_path, case, variant):
     if takes_bytes:
         values, sources = [torch.randint(256, shape, dtype=torch.uint8)], {}
         values[0][-1] = 77  # An image with no contrast at all.
+        if "changes" in layers[0]:
+            values[0] = torch.where(torch.rand(shape) < layers[0]["changes"], values[0], values[0][0])
         driver.put("x", values[0])
     else:
         values = [random_tensor("x", shape, dtype)]
         sources = {"x": values[0]}
     labels = torch.randint(-1, shape[-1], shape[:1], dtype=torch.int32)
     driver.put("labels", labels)
+    rewards = random_tensor("rewards", shape[:1], torch.float32).detach()
 
     layers = [spec | {"variable": f"w{index}"} for index, spec in enumerate(layers)]
     for index, spec in enumerate(layers):
         name = spec["variable"]
         if "weights" in spec:
             sources[name] = random_tensor(
-                name, spec["shape"], torch.float32, math.prod(spec["shape"][:-1]) ** -0.5
+                name, spec["shape"], torch.float32, math.prod(spec["shape"][:-1]) ** -0.5, spec.get("mean", 0)
             )
-        y = reference(spec, values, sources.get(name), labels)
+        if spec["kind"] == "batch_norm":
+            sources[f"{name}.offset"] = random_tensor(f"{name}.offset", spec["shape"], torch.float32)
+        y = reference(spec, values, sources, labels, rewards)
         # Round where the engine stores a result, or pools would choose other winners among near-ties.
         is_fused = [after["kind"] for after in layers[index + 1 : index + 2]] == [
             "bias_add"

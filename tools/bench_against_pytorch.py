@@ -1,6 +1,6 @@
-"""Times a training step in trainfare and in PyTorch's fastest mode, in turns, so that noise hits both.
+"""Times a training step in trainfare and in each mode of its peers, in turns, so that noise hits all.
 
-usage: python tools/bench_against_pytorch.py PROGRAM [ROUNDS]
+usage: python tools/bench_against_pytorch.py PROGRAM [ROUNDS] [WORKLOAD...]
 """
 
 import json
@@ -11,53 +11,62 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+import dqn_peer
+import jax_peer
 import pytorch_peer
 
 # Without these, glibc hands PyTorch fresh pages at every step, and page faults would flatter trainfare.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "2000000000", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
-STEPS_A_TURN = 25
+STEPS_A_TURN = {"deep-mnist": 25, "cifar10": 25, "dqn-breakout": 1000, "amoebanet": 3}
+DQN_WARMUP_STEPS = 200
 SETTLE_SECONDS = 0.3  # PyTorch's threads spin for a while after a step.
+COLUMNS = [*pytorch_peer.MODES, "jax"]
 
 
 def trainfare(program: str, *arguments: str) -> str:
     return subprocess.run([program, *arguments, "--json"], capture_output=True, text=True, check=True).stdout
 
 
-def compare(program: str, workload: str, precision: str, rounds: int) -> str:
+def peers_of(workload: str, precision: str) -> dict[str, Callable[[int], float]]:
+    """Each takes so many steps, and gives the seconds of one."""
+    if workload == "dqn-breakout":
+        return {mode: dqn_peer.Agent(mode, DQN_WARMUP_STEPS).seconds_per_step for mode in dqn_peer.MODES}
     steps = {mode: pytorch_peer.make_step(workload, precision, mode) for mode in pytorch_peer.MODES}
+    if workload != "amoebanet":
+        steps["jax"] = partial(jax_peer.make_steps(workload, precision), 1)
+    return {mode: partial(pytorch_peer.seconds_per_step, step) for mode, step in steps.items()}
+
+
+def compare(program: str, workload: str, precision: str, rounds: int) -> str:
+    peers, steps = peers_of(workload, precision), STEPS_A_TURN[workload]
+    # The engine's speed on DQN changes as its activations grow sparse, so its turn covers all the peer's.
+    own_steps = rounds * steps if workload == "dqn-breakout" else 2 * steps
     theirs: dict[str, list[float]] = defaultdict(list)
     ours = []
     with tempfile.TemporaryDirectory() as folder:
+        arguments = ["bench", workload, "--precision", precision, "--steps", str(own_steps), "--for", "10min"]
         for _ in range(rounds):
-            for mode, step in steps.items():
-                theirs[mode].append(pytorch_peer.seconds_per_step(step, STEPS_A_TURN))
-            time.sleep(SETTLE_SECONDS)
-            arguments = [
-                "bench",
-                workload,
-                "--precision",
-                precision,
-                "--steps",
-                str(2 * STEPS_A_TURN),
-                "--out",
-                folder,
-            ]
-            ours.append(json.loads(trainfare(program, *arguments))["runs"][0]["seconds_per_step"])
+            for mode, seconds_per_step in peers.items():
+                theirs[mode].append(seconds_per_step(steps))
+                time.sleep(SETTLE_SECONDS)
+            ours.append(json.loads(trainfare(program, *arguments, "--out", folder))["runs"][0]["seconds_per_step"])
 
-    best = min(theirs, key=lambda mode: statistics.median(theirs[mode]))
+    best = min(theirs.keys() - {"jax"}, key=lambda mode: statistics.median(theirs[mode]))
     ratios = [peer / own for peer, own in zip(theirs[best], ours, strict=True)]
     cells = [
         workload,
         precision,
-        *(f"{statistics.median(seconds) * 1e3:.1f}" for seconds in [ours, *theirs.values()]),
+        *(f"{statistics.median(seconds) * 1e3:.1f}" if seconds else "" for seconds in [ours, *(theirs[mode] for mode in COLUMNS)]),
         f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})",
     ]
     return f"| {' | '.join(cells)} |"
 
 
-def main(program: str, rounds: str = "7") -> None:
+def main(program: str, rounds: str = "7", *workloads: str) -> None:
     machine = json.loads(trainfare(program, "devices"))
     # torch.compile needs a recent compiler, and the build environment has one.
     compiler = Path(__file__).resolve().parents[1] / ".env/build/bin/g++"
@@ -67,10 +76,11 @@ def main(program: str, rounds: str = "7") -> None:
 
     print(f"{machine['cpu']}, {machine['cores']} cores, {machine['instruction_set']}")
     print(f"Milliseconds a step: medians of {rounds} turns\n")
-    print("| Workload | Precision | trainfare | PyTorch eager | channels-last | compiled | Ratio (range) |")
-    print("|---|---|--:|--:|--:|--:|--:|", flush=True)
-    for workload in ["deep-mnist", "cifar10"]:
-        for precision in ["fp32", "bf16"] if machine["has_native_bf16"] else ["fp32"]:
+    print("| Workload | Precision | trainfare | PyTorch eager | channels-last | compiled | JAX | Ratio (range) |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|", flush=True)
+    for workload in workloads or STEPS_A_TURN:
+        has_bf16 = machine["has_native_bf16"] and workload != "dqn-breakout"
+        for precision in ["fp32", "bf16"] if has_bf16 else ["fp32"]:
             print(compare(program, workload, precision, int(rounds)), flush=True)
 
 

@@ -12,7 +12,12 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from amoebanet_peer import AmoebaNet
+
 MODES = ["eager", "channels_last", "compile"]
+
+# What gives a batch's loss, and what lowers it.
+Job = tuple[Callable[[], torch.Tensor], torch.optim.Optimizer]
 
 
 class ResponseNorm(nn.Module):
@@ -60,12 +65,7 @@ def cifar10_layers() -> list[nn.Module]:
     ]
 
 
-def make_step(workload: str, precision: str, mode: str, device: str = "cpu") -> Callable[[], None]:
-    """`mode` is one of MODES or, on CUDA, "graphs"."""
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cuda.matmul.allow_tf32 = True
-    torch.set_flush_denormal(True)
-    layout = torch.contiguous_format if mode == "eager" else torch.channels_last
+def small_job(workload: str, mode: str, device: str, layout: torch.memory_format) -> Job:
     is_mnist = workload == "deep-mnist"
     network = nn.Sequential(*(deep_mnist_layers() if is_mnist else cifar10_layers())).to(
         device, memory_format=layout
@@ -76,15 +76,38 @@ def make_step(workload: str, precision: str, mode: str, device: str = "cpu") -> 
         optimizer = torch.optim.Adam(network.parameters(), lr=1e-4, fused=True, capturable=mode == "graphs")
     else:
         optimizer = torch.optim.SGD(network.parameters(), lr=0.01, weight_decay=0.004, fused=True)
+    return lambda: functional.cross_entropy(network(images), labels), optimizer
+
+
+def amoebanet_job(mode: str, device: str, layout: torch.memory_format) -> Job:
+    network = AmoebaNet()
+    images = (2 * torch.rand(8, 3, 224, 224) - 1).to(device, memory_format=layout)
+    labels = torch.randint(1001, (len(images),), device=device)
+    network.loss(images, labels)
+    optimizer = torch.optim.RMSprop(
+        network.parameters().values(), lr=1e-3, alpha=0.9, eps=1, weight_decay=4e-5, momentum=0.9, capturable=mode == "graphs"
+    )
+    return lambda: network.loss(images, labels), optimizer
+
+
+def make_step(workload: str, precision: str, mode: str, device: str = "cpu") -> Callable[[], None]:
+    """`mode` is one of MODES or, on CUDA, "graphs"."""
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cuda.matmul.allow_tf32 = True
+    torch.set_flush_denormal(True)
+    layout = torch.contiguous_format if mode == "eager" else torch.channels_last
+    loss_of_batch, optimizer = (
+        amoebanet_job(mode, device, layout) if workload == "amoebanet" else small_job(workload, mode, device, layout)
+    )
     if mode in ("compile", "graphs"):
-        network.compile()
+        loss_of_batch = torch.compile(loss_of_batch)
 
     def step() -> None:
         optimizer.zero_grad()
         with torch.autocast(
             device, torch.bfloat16, enabled=precision == "bf16", cache_enabled=mode != "graphs"
         ):
-            loss = functional.cross_entropy(network(images), labels)
+            loss = loss_of_batch()
         loss.backward()
         optimizer.step()
 

@@ -7,6 +7,7 @@
 #include "backend/pjrt/pjrt_backend.h"
 #include "base/error.h"
 #include "base/text.h"
+#include <algorithm>
 
 namespace trainfare::backend {
 
@@ -25,7 +26,11 @@ std::unique_ptr<Backend> open_backend(const Target& target) {
 
 void initialize(Executable& executable, const graph::Variables& variables, std::uint32_t seed) {
   for (const graph::VariableId id : variables.ids()) {
-    executable.write(id, [&](std::span<float> values) { variables.write_initial_values(id, seed, values); });
+    executable.write(id, [&](std::span<float> values) {
+      const auto* copy = std::get_if<graph::CopyOf>(&variables[id].initializer);
+      if (copy == nullptr) return variables.write_initial_values(id, seed, values);
+      executable.read(copy->source, [&](std::span<const float> source) { std::ranges::copy(source, values.begin()); });
+    });
   }
 }
 

@@ -31,9 +31,11 @@ struct CompileOptions {
 
 // Time spent so far in one piece of fused work.
 struct KernelTime {
+  std::string layer;
   std::string name;
   bool prepares_input = false;
   double seconds = 0;
+  double flops = 0;
 };
 
 // A program compiled for a device, with its variables resident there. They start as zeros.

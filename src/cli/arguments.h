@@ -86,6 +86,7 @@ std::unique_ptr<Command> launch_slurm_command();
 std::unique_ptr<Command> launch_skypilot_command();
 std::unique_ptr<Command> train_command();
 std::unique_ptr<Command> bench_command();
+std::unique_ptr<Command> play_command();
 std::unique_ptr<Command> plan_command();
 std::unique_ptr<Command> prices_command();
 std::unique_ptr<Command> devices_command();

@@ -8,23 +8,33 @@
 #include "report/run_text.h"
 #include "report/table.h"
 #include "train/scaling.h"
+#include <algorithm>
 
 namespace trainfare::cli {
 namespace {
 
-constexpr double kSecondsEach = 20;
+constexpr double kSecondsEach = 10;
 constexpr std::int64_t kDefaultMostSteps = 20'000;
 
+// A deep network has too many kernels to list, so those of one kind are then added up.
 std::string profile_text(const train::BenchResult& result) {
+  constexpr std::size_t kMostListed = 100;
+  std::vector<backend::KernelTime> rows;
   double total_seconds = 0;
-  for (const backend::KernelTime& kernel : result.kernels) total_seconds += kernel.seconds;
-  report::Table table({{result.run.name + ": kernel"},
-                       {"a step", report::Table::Align::right},
-                       {"share", report::Table::Align::right}});
-  for (const backend::KernelTime& kernel : result.kernels) {
-    if (kernel.seconds < total_seconds / 1000) continue;
-    table.add_row({kernel.name, format_seconds(kernel.seconds / static_cast<double>(result.run.steps)),
-                   fmt::format("{:.1f}%", 100 * kernel.seconds / total_seconds)});
+  for (backend::KernelTime kernel : result.kernels) {
+    total_seconds += kernel.seconds;
+    if (result.kernels.size() > kMostListed) kernel.layer.clear();
+    const auto alike = std::ranges::find_if(rows, [&](const auto& row) { return row.layer == kernel.layer && row.name == kernel.name; });
+    backend::KernelTime& row = alike != rows.end() ? *alike : rows.emplace_back(kernel.layer, kernel.name);
+    row.seconds += kernel.seconds;
+    row.flops += kernel.flops;
+  }
+  constexpr auto kRight = report::Table::Align::right;
+  report::Table table({{result.run.name + ": kernel"}, {"a step", kRight}, {"share", kRight}, {"GFLOP/s", kRight}});
+  for (const backend::KernelTime& row : rows) {
+    if (row.seconds < total_seconds / 1000) continue;
+    table.add_row({std::string(trimmed(row.layer + " " + row.name)), format_seconds(row.seconds / static_cast<double>(result.run.steps)),
+                   fmt::format("{:.1f}%", 100 * row.seconds / total_seconds), row.flops > 0 ? format_figure(row.flops / row.seconds / 1e9) : ""});
   }
   return table.to_text() + "\n";
 }
@@ -68,13 +78,13 @@ class BenchCommand final : public Command {
     arguments.list({"WORKLOAD", "", fmt::format("{} (default: all)", fmt::join(workloads::names(), ", "))},
                    workloads_);
     declare_setup(arguments, setup_, "synthetic");
-    arguments.option({"--for", "DURATION", "The longest time for each workload (default: 20s)"},
+    arguments.option({"--for", "DURATION", "The longest time for each workload (default: 10s)"},
                      seconds_into(seconds_each_));
     arguments.option({"--steps", "N", "The most steps for each workload (default: 20,000)"},
                      count_into(most_steps_, 1, kMostSteps));
     arguments.option({"--out", "DIR", "Gets a run folder for each workload (default: runs/bench)"},
                      text_into(out_));
-    arguments.flag("--profile", "Also show the time of each fused kernel, on standard error", shows_profile_);
+    arguments.flag("--profile", "Also show the time and rate of each fused kernel, on standard error", shows_profile_);
     arguments.flag("--scaling", "Under mpirun or srun: time 1, 2, 4... ranks, and predict more",
                    shows_scaling_);
     arguments.flag("--json", "Print the run records", is_json_);
@@ -82,7 +92,7 @@ class BenchCommand final : public Command {
 
   ExitCode run() override {
     const bool takes_all = workloads_.empty();
-    if (takes_all) workloads_ = workloads::names();
+    if (takes_all) workloads_ = shows_scaling_ ? std::vector<std::string>{"deep-mnist", "cifar10"} : workloads::names();
     for (std::string& name : workloads_) name = workloads::find_definition(name).name;
 
     const std::unique_ptr<train::Crew> crew = train::Crew::join();
@@ -96,8 +106,8 @@ class BenchCommand final : public Command {
       try {
         runs.push_back(bench_one(name));
       } catch (const BadInput& error) {
-        // One --data seldom serves every workload, so those that it does not are left out.
-        if (!takes_all || setup_.data == data::kSynthetic) throw;
+        // One set of options seldom serves every workload, so those that it does not are left out.
+        if (!takes_all) throw;
         skipped.emplace_back(name, error.what());
       }
     }
@@ -105,7 +115,7 @@ class BenchCommand final : public Command {
     for (const auto& [name, reason] : skipped) say("warning: ", fmt::format("left out {}: {}", name, reason));
 
     print_result(is_json_ ? to_json(runs) : report::bench_table(runs));
-    suggest_next("plan " + shell_word((out_ / runs.back().name).string()), is_json_);
+    suggest_next("plan " + shell_word((out_ / runs[runs.size() / 2].name).string()), is_json_);
     return ExitCode::success;
   }
 
@@ -116,7 +126,7 @@ class BenchCommand final : public Command {
     std::vector<train::Scaling> all;
     for (const std::string& name : workloads_) {
       setup_.workload = name;
-      const double seconds = seconds_each_.value_or(kSecondsEach / 2);
+      const double seconds = seconds_each_.value_or(kSecondsEach);
       ConsoleObserver observer(seconds);
       all.push_back(train::measure_scaling(
           {setup_, seconds, most_steps_.value_or(kDefaultMostSteps), out_ / name}, observer));

@@ -13,7 +13,7 @@ ExitCode run(int argument_count, char** arguments) {
     std::vector<std::unique_ptr<Command>> commands;
     for (const auto make : {measure_command, compare_command, plan_command, run_command, status_command,
                             fetch_command, launch_slurm_command, launch_skypilot_command, train_command,
-                            bench_command, prices_command, devices_command, data_command})
+                            bench_command, play_command, prices_command, devices_command, data_command})
       commands.push_back(make());
     Command* command = parse(commands, argument_count, arguments);
     return command != nullptr ? command->run() : ExitCode::success;

@@ -44,11 +44,9 @@ fs::path find_rom(const std::string& name) {
 
 }  // namespace
 
-std::optional<fs::path> atari_worker() { return find_on_path(own_program().parent_path() / "trainfare-atari"); }
-
 std::unique_ptr<Game> open_game(const std::string& name, std::uint32_t seed) {
   if (letters_and_digits(name) == kCatch) return make_catch(seed);
-  const std::optional<fs::path> worker = atari_worker();
+  const std::optional<fs::path> worker = find_on_path(own_program().parent_path() / "trainfare-atari");
   if (!worker) {
     throw BadInput("the Atari emulator, trainfare-atari, is not in {}. `make` fetches and builds it; --rom catch needs none",
                    own_program().parent_path().string());

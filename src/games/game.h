@@ -4,9 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
-#include <optional>
 #include <string>
-#include <vector>
 
 #include "games/atari_protocol.h"
 
@@ -55,8 +53,5 @@ std::unique_ptr<Game> open_game(const std::string& name, std::uint32_t seed);
 // Balls fall from random places, and a paddle wins a point for each that it catches. Needs no emulator.
 std::unique_ptr<Game> make_catch(std::uint32_t seed);
 std::unique_ptr<Game> make_atari(const std::filesystem::path& worker, const std::filesystem::path& rom);
-
-// Nothing if this build has none.
-std::optional<std::filesystem::path> atari_worker();
 
 }  // namespace trainfare::games

@@ -3,7 +3,6 @@
 #include <array>
 
 namespace trainfare::graph {
-namespace {
 
 std::int64_t flops_of(const Graph& graph, const Node& node) {
   // All three passes of a layer do the same multiply-adds: each weight, once for each output position.
@@ -22,8 +21,6 @@ std::int64_t flops_of(const Graph& graph, const Node& node) {
   }
   return 0;
 }
-
-}  // namespace
 
 std::vector<OperationCost> operation_costs(const Graph& graph, const Variables& variables) {
   std::vector<OperationCost> costs;

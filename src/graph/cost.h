@@ -19,6 +19,8 @@ struct OperationCost {
   std::int64_t bytes = 0;
 };
 
+std::int64_t flops_of(const Graph& graph, const Node& node);
+
 // In the order of execution, updates last. Nodes that do no work, such as a reshape, are left out.
 std::vector<OperationCost> operation_costs(const Graph& graph, const Variables& variables);
 

@@ -138,7 +138,7 @@ class Planner {
     const RunRecord& basis = *prediction->basis;
     // Pauses keep their share: most are evaluation, which speeds up as the step does.
     const double pause_share = basis.pause_seconds_per_step.value_or(0) / basis.seconds_per_step.value_or(1);
-    const Stretch stretch{prediction->step_seconds.times(work_.steps * (1 + pause_share)),
+    const Stretch stretch{prediction->step_seconds.times(basis.steady_steps_in(work_.steps) * (1 + pause_share)),
                           basis.startup_seconds.value_or(0), request_->save_seconds, work_.is_a_guess};
     const std::vector<SpotMarket>& markets = built_in_spot_markets();
     const auto itinerary = itinerary_of(

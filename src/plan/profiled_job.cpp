@@ -25,7 +25,9 @@ std::string_view Limits::greatest() const {
 ProfiledJob::ProfiledJob(const record::RunRecord& run, const std::string& precision, const Roofline& roofline)
     : roofline_(&roofline), step_(work_of(run, precision)), is_compiled_(!run.profile) {
   if (!run.profile) {
-    supply_seconds_ = run.input_seconds_per_step.value_or(0);
+    // An agent cannot act before the game has answered, nor the game go on before the agent has acted.
+    waits_for_device_ = run.step_unit == record::kEnvironmentStep;
+    (waits_for_device_ ? inline_input_seconds_ : supply_seconds_) = run.host_seconds_per_step();
     return;
   }
   const record::Profile& profile = *run.profile;

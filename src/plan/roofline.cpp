@@ -136,7 +136,7 @@ bool autocasts(const record::RunRecord& run, std::string_view precision) {
   const bool is_in_half = std::ranges::any_of(run.operations, [](const record::Operation& operation) {
     return operation.flops > 0 && arithmetic_of(operation.precision.value_or("")) == Arithmetic::half;
   });
-  return run.profile && !is_in_half && arithmetic_of(precision) == Arithmetic::half;
+  return (run.profile || run.job) && !is_in_half && arithmetic_of(precision) == Arithmetic::half;
 }
 
 std::vector<Work> work_of(const record::RunRecord& run, std::string_view precision) {

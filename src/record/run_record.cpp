@@ -200,6 +200,11 @@ void RunRecord::note_step(std::optional<double> step_loss) {
   loss = std::lerp(loss.value_or(*step_loss), *step_loss, std::max(0.1, 4.0 / static_cast<double>(steps + 3)));
 }
 
+double RunRecord::steady_steps_in(double count) const {
+  if (!warmup_steps || !warmup_seconds_per_step || !seconds_per_step) return count;
+  return count - (std::min(count, static_cast<double>(*warmup_steps)) * std::max(0.0, 1 - (*warmup_seconds_per_step / *seconds_per_step)));
+}
+
 std::optional<double> RunRecord::cost_of(double spent_seconds) const {
   return price_per_hour ? std::optional(*price_per_hour * spent_seconds / 3600) : std::nullopt;
 }

@@ -158,6 +158,10 @@ struct RunRecord {
   void note_step(std::optional<double> step_loss);
   // Whether every step so far was warm-up, so that the rate says little of the job's.
   [[nodiscard]] bool is_warming_up() const { return warmup_steps && steps <= *warmup_steps; }
+  // What a step spends on its input and its environment, whatever the device.
+  [[nodiscard]] double host_seconds_per_step() const { return input_seconds_per_step.value_or(0) + environment_seconds_per_step.value_or(0); }
+  // How many steady steps take as long as the job's first `count`.
+  [[nodiscard]] double steady_steps_in(double count) const;
   // Works out cost and time to target from the totals, the curve and the price. As in DAWNBench, the target
   // is met at the first evaluation that reaches it, without interpolating.
   void derive_costs();

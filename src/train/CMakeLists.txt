@@ -1,5 +1,6 @@
 trainfare_module(train
-  SOURCES all_reduce.cpp crew.cpp mpi.cpp ranks.cpp scaling.cpp bench.cpp run_folder.cpp safetensors.cpp schedule.cpp session.cpp trainer.cpp
+  SOURCES all_reduce.cpp crew.cpp mpi.cpp ranks.cpp scaling.cpp bench.cpp play.cpp
+          run_folder.cpp safetensors.cpp schedule.cpp session.cpp trainer.cpp
   USES backend devices record store workloads
   LIBRARIES ${CMAKE_DL_LIBS}
   TESTS train_test.cpp)

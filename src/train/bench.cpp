@@ -25,12 +25,17 @@ BenchResult bench(const BenchOptions& options, Observer& observer) {
   observer.started(run, options.folder);
   for (const std::string& warning : run.warnings) observer.warned(warning);
 
-  const double first_step_at = monotonic_seconds();
-  run.startup_seconds = first_step_at - began_at;
-  do {
-    for (const std::optional<float> loss : session.advance(run.steps, options.most_steps - run.steps)) run.note_step(loss);
+  run.startup_seconds = monotonic_seconds() - began_at;
+  const auto advance_towards = [&](std::int64_t last_step) {
+    for (const std::optional<float> loss : session.advance(run.steps, last_step - run.steps)) run.note_step(loss);
     observer.stepped(run);
-  } while (run.steps < options.most_steps && (run.is_warming_up() || monotonic_seconds() - first_step_at < options.seconds));
+  };
+  while (run.steps < session.course().warmup_steps) advance_towards(session.course().warmup_steps);
+  const std::int64_t last_step = run.steps + options.most_steps;
+  const double first_step_at = monotonic_seconds();
+  do {
+    advance_towards(last_step);
+  } while (run.steps < last_step && monotonic_seconds() - first_step_at < options.seconds);
 
   run.status = record::status::kFinished;
   run.seconds = monotonic_seconds() - began_at;

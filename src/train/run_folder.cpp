@@ -24,7 +24,7 @@ void refuse_other_job(const record::RunRecord& run, const record::Job& job, cons
 }  // namespace
 
 RunFolder::RunFolder(const fs::path& path, const std::optional<store::Address>& store)
-    : path_(path), lock_(path, FolderLock::IfTaken::refuse), keeper_(path / "checkpoints", 3, store) {}
+    : path_(path), lock_(path, FolderLock::IfTaken::refuse), keeper_(path / kCheckpointsFolderName, 3, store) {}
 
 RunFolder::Restored RunFolder::restore(const record::Job& job, Session& session,
                                        std::vector<std::string>& warnings) {

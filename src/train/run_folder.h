@@ -9,6 +9,7 @@
 
 namespace trainfare::train {
 
+inline constexpr std::string_view kCheckpointsFolderName = "checkpoints";
 inline constexpr std::string_view kModelFileName = "model.safetensors";
 
 // A run's folder, held by this process alone: run.json, model.safetensors and checkpoints/.

@@ -6,10 +6,39 @@
 #include <bit>
 
 #include "base/files.h"
+#include "base/json.h"
 
 namespace trainfare::train {
 
 static_assert(std::endian::native == std::endian::little, "stored tensors are little-endian");
+
+struct StoredTensor {
+  std::string dtype;
+  graph::Shape shape;
+  std::vector<std::int64_t> data_offsets;
+};
+void fields(json::Is<StoredTensor> auto& tensor, auto field) {
+  field("dtype", tensor.dtype);
+  field("shape", tensor.shape);
+  field("data_offsets", tensor.data_offsets);
+}
+
+void read_safetensors(std::string_view contents, const graph::Variables& variables, backend::Executable& executable) try {
+  std::uint64_t length = 0;
+  contents.remove_prefix(contents.copy(reinterpret_cast<char*>(&length), sizeof length));
+  auto tensors = json::from_text<std::map<std::string, StoredTensor>>(contents.substr(0, length));
+  contents.remove_prefix(std::min<std::uint64_t>(length, contents.size()));
+  for (const graph::VariableId id : variables.parameters()) {
+    const StoredTensor& tensor = tensors[variables[id].name];
+    const graph::TensorType type = variables[id].type();
+    const std::int64_t start = tensor.data_offsets.empty() ? -1 : tensor.data_offsets[0];
+    if (tensor.dtype != "F32" || tensor.shape != type.shape || start < 0 || start + type.bytes() > std::ssize(contents))
+      throw BadInput("it lacks {} as {}", variables[id].name, type.to_string());
+    executable.write(id, [&](std::span<float> values) { contents.copy(reinterpret_cast<char*>(values.data()), values.size_bytes(), start); });
+  }
+} catch (const BadInput& error) {
+  throw BadInput("cannot use the run's model: {}", error.what());
+}
 
 std::string safetensors_header(const Session& session) {
   // The names are the workloads' own, so none needs escaping.

@@ -278,7 +278,8 @@ void Session::describe_operations(record::RunRecord& run) const {
   double flops = 0;
   for (const auto& [entry, calls] : course().calls_per_step) {
     for (const graph::OperationCost& cost : operation_costs(workload_->program().entries.at(entry), variables())) {
-      run.operations.push_back({.layer = cost.layer, .kind = cost.kind, .flops = cost.flops / replicas, .bytes = cost.bytes / replicas, .count = calls});
+      run.operations.push_back({.layer = cost.layer, .kind = cost.kind, .flops = cost.flops / replicas, .bytes = cost.bytes / replicas, .count = calls,
+ .precision = run.precision == "bf16" ? run.precision : std::nullopt});
       flops += static_cast<double>(cost.flops) * calls;
     }
   }
@@ -289,7 +290,7 @@ std::vector<backend::KernelTime> Session::kernel_times() const {
   std::vector<backend::KernelTime> all;
   for (const auto& [entry, calls] : course().calls_per_step) {
     for (backend::KernelTime& kernel : executable_->kernel_times(entry)) {
-      if (entry != workloads::kTrainEntry) kernel.name = fmt::format("{}: {}", entry, kernel.name);
+      if (entry != workloads::kTrainEntry) kernel.layer = fmt::format("{}: {}", entry, kernel.layer);
       all.push_back(std::move(kernel));
     }
   }

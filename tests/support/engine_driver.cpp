@@ -116,8 +116,8 @@ class Chain {
     graph_.add_output(value);
   }
 
-  Value variable(const json& layer) {
-    const std::string name = layer.at("variable");
+  Value variable(const json& layer, const std::string& suffix = "") {
+    const std::string name = layer.at("variable").get<std::string>() + suffix;
     return sources_[name] =
                graph_.read(variables_, variables_.add({name, layer.at("shape").get<graph::Shape>()}));
   }
@@ -135,13 +135,26 @@ class Chain {
     if (kind == "relu") return graph_.relu(x);
     if (kind == "max_pool")
       return graph_.max_pool(x, {extent(layer.at("size")), extent(layer.at("stride")), padding(layer)});
+    if (kind == "average_pool")
+      return graph_.average_pool(x, {extent(layer.at("size")), extent(layer.at("stride")), padding(layer)});
+    if (kind == "subsample") return graph_.subsample(x, layer.at("offset"));
+    if (kind == "batch_norm") {
+      const Value scale = variable(layer);
+      return graph_.batch_norm(x, graph_.batch_moments(x, layer.at("group")), scale, variable(layer, ".offset"), 1e-5F);
+    }
+    if (kind == "concatenate") return graph_.concatenate({values_.at(layer.at("earlier")), x, values_.at(0)});
+    if (kind == "huber_loss") {
+      const Value places = labels();
+      const Value rewards = input("rewards", {DType::f32, {graph_.type(x).shape[0]}});
+      return graph_.huber_loss(x, places, graph_.bellman_targets(values_.at(0), x, rewards, rewards));
+    }
     if (kind == "local_response_norm")
       return graph_.local_response_norm(x, {layer.at("radius"), layer.at("alpha")});
     if (kind == "dropout") return graph_.dropout(x, {layer.at("keep"), kind});
     if (kind == "reshape") return graph_.reshape(x, layer.at("shape").get<graph::Shape>());
     if (kind == "add") return graph_.add(x, values_.at(layer.at("earlier")));
-    if (kind == "cross_entropy") return graph_.cross_entropy(x, labels());
-    if (kind == "count_correct") return graph_.count_correct(x, labels());
+    if (kind == "cross_entropy") return graph_.cross_entropy(x, labels(), {layer.value("smoothing", 0.0F), layer.value("weight", 1.0F)});
+    if (kind == "count_correct") return graph_.count_correct(x, labels(), layer.value("top", 1));
     if (kind == "l2_penalty") return graph_.add(x, graph_.l2_penalty(variable(layer), layer.at("strength")));
     throw Error("unknown layer {}", kind);
   }
@@ -200,7 +213,7 @@ void run_workload(const Folder& folder, backend::Backend& backend, const json& r
     folder.load_variables(*executable, variables);
     return executable;
   };
-  std::vector<float> losses(request.at("steps").get<std::size_t>());
+  std::vector<std::optional<float>> losses(request.at("steps").get<std::size_t>());
 
   GradientRecorder gradients(folder, variables);
   if (!request.contains("device")) workload->train(*prepare(&gradients), 0, std::span(losses).first(1));
@@ -209,7 +222,9 @@ void run_workload(const Folder& folder, backend::Backend& backend, const json& r
   folder.save_variables("initial.", *executable, variables);
   BatchRecorder batches(folder, *executable);
   workload->train(batches, 0, losses);
-  folder.save("losses", std::as_bytes(std::span(losses)));
+  std::vector<float> values(losses.size());
+  std::ranges::transform(losses, values.begin(), [](std::optional<float> loss) { return loss.value_or(0); });
+  folder.save("losses", std::as_bytes(std::span(values)));
   folder.save_variables("final.", *executable, variables);
 }
 

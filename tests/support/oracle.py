@@ -65,6 +65,20 @@ def max_pool(x, size, stride, padding="same"):
     )
 
 
+def average_pool(x, size, stride, padding="same"):
+    sums, counts = (functional.avg_pool2d(_padded(part, size, stride, padding, 0), size, stride) for part in [x, torch.ones_like(x)])
+    return (sums / counts).permute(0, 2, 3, 1)
+
+
+def subsample(x, offset):
+    return functional.pad(x, (0, 0, 0, 1, 0, 1))[:, offset : x.shape[1] + offset : 2, offset : x.shape[2] + offset : 2]
+
+
+def batch_norm(x, group, scale, offset):
+    parts = [functional.batch_norm(part.flatten(0, -2), None, None, scale, offset, training=True) for part in x.split(group)]
+    return torch.cat(parts).reshape(x.shape)
+
+
 def local_response_norm(x, radius, alpha):
     size = 2 * radius + 1
     return functional.local_response_norm(x.permute(0, 3, 1, 2), size, alpha * size, 0.75, 1).permute(
@@ -93,8 +107,13 @@ def augment_images(images, crop, keys=None):
     return torch.stack(results)
 
 
-def cross_entropy(logits, labels):
-    return functional.cross_entropy(logits, labels.long(), ignore_index=-1, reduction="sum") / len(labels)
+def cross_entropy(logits, labels, smoothing=0.0):
+    return functional.cross_entropy(logits, labels.long(), ignore_index=-1, reduction="sum", label_smoothing=smoothing) / len(labels)
+
+
+def huber_loss(values, places, targets):
+    losses = functional.huber_loss(values[range(len(values)), places], targets, reduction="none")
+    return (losses * (places >= 0)).mean()
 
 
 def relative_error(actual, expected):

@@ -106,6 +106,7 @@ class CpuExecutable final : public Executable {
       schedule.kernels[i].run(step);
       const double now = monotonic_seconds();
       schedule.kernels[i].time.seconds += now - std::exchange(before, now);
+      schedule.kernels[i].time.flops += static_cast<double>(schedule.kernels[i].flops);
     }
   }
 

@@ -5,6 +5,7 @@
 #include "backend/cpu/lowering.h"
 #include "backend/cpu/machine.h"
 #include "backend/cpu/lower_sparse.h"
+#include "graph/cost.h"
 
 namespace trainfare::backend::cpu {
 namespace {
@@ -147,13 +148,13 @@ void lower(Lowering& lowering, Value value, const op::DenseWeightGradient& /*gra
 void lower_dense_update(Lowering& lowering, Value gradient, std::string name, UpdateSource source) {
   WeightGradientTiles tiles(lowering, gradient);
   const Parts tile = lowering.parts(lowering.pool()->threads(), tiles.tile_elements() * 4);
-  lowering.emit_named(std::move(name), [tiles, tile, source = std::move(source)](Step&) mutable {
+  lowering.emit_named(std::move(name), "gradient + update", [tiles, tile, source = std::move(source)](Step&) mutable {
     const kernels::Update update = source();
     tiles.run([&](std::int64_t /*first*/, int thread) { return tile.of<float>(thread); },
               [&](const float* part, std::int64_t first, std::int64_t count) {
                 kernels::apply_update(update, part, first, count);
               });
-  });
+  }, flops_of(lowering.graph(), lowering.graph()[gradient]));
 }
 
 }  // namespace trainfare::backend::cpu

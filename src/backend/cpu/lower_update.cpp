@@ -57,11 +57,11 @@ void lower_update(Lowering& lowering, const PlannedUpdate& planned) {
   const graph::Variable& parameter = lowering.variables()[planned.update.parameter];
   UpdateSource source = source_of(lowering, planned);
   if (planned.makes_dense_gradient) {
-    lower_dense_update(lowering, planned.update.gradient, parameter.name + " gradient + update",
+    lower_dense_update(lowering, planned.update.gradient, parameter.name,
                        std::move(source));
     return;
   }
-  lowering.emit_named(parameter.name + " update",
+  lowering.emit_named(parameter.name, "update",
                       [source, pool = lowering.pool(), gradient = lowering.tensor(planned.update.gradient),
                        count = parameter.type().elements()](Step&) {
                         const kernels::Update update = source();
@@ -73,7 +73,7 @@ void lower_update(Lowering& lowering, const PlannedUpdate& planned) {
 
 void lower_assignment(Lowering& lowering, const graph::Assignment& assignment) {
   lowering.emit_named(
-      lowering.variables()[assignment.variable].name + " assignment",
+      lowering.variables()[assignment.variable].name, "assignment",
       [source = lowering.tensor(assignment.value), target = lowering.stored(assignment.variable)](Step&) {
         std::memmove(target->values().data(), source.data(), target->values().size_bytes());
         target->mark_changed();

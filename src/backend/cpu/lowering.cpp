@@ -7,6 +7,7 @@
 #include "backend/cpu/lower_update.h"
 #include "backend/cpu/machine.h"
 #include "base/overloaded.h"
+#include "graph/cost.h"
 
 namespace trainfare::backend::cpu {
 
@@ -40,7 +41,7 @@ Schedule Lowering::finish() && {
   }
   copy_outputs();
   if (options_.exchange != nullptr && !updates.empty()) {
-    emit_named("finish exchange",
+    emit_named("", "finish exchange",
                [exchange = options_.exchange](Step& step) { step.is_finished = !exchange->finish(); });
   }
   for (const graph::Assignment& assignment : graph().assignments()) lower_assignment(*this, assignment);
@@ -60,7 +61,7 @@ void Lowering::announce_gradients(std::set<graph::VariableId>& announced) {
   for (const graph::Update& update : graph().updates()) {
     if (!done_.contains(update.gradient) || !announced.insert(update.parameter).second) continue;
     const auto count = static_cast<std::size_t>(graph().type(update.gradient).elements());
-    emit_named(variables()[update.parameter].name + " exchange",
+    emit_named(variables()[update.parameter].name, "exchange",
                [exchange = options_.exchange, id = update.parameter, gradient = tensor(update.gradient),
                 count](Step&) { exchange->gradient_ready(id, {gradient.data<float>(), count}); });
   }
@@ -72,7 +73,7 @@ void Lowering::copy_outputs() {
     sources.push_back(tensor(value));
     schedule_.output_bytes.push_back(graph().type(value).bytes());
   }
-  emit_named("copy outputs", [sources](Step& step) {
+  emit_named("", "copy outputs", [sources](Step& step) {
     for (std::size_t i = 0; i < sources.size(); ++i) {
       const std::int64_t bytes = sources[i].buffer->bytes;
       std::memcpy(step.call->outputs[i].data() + (step.index_in_call * bytes), sources[i].data(), bytes);
@@ -108,16 +109,18 @@ Tensor Lowering::keep(Tensor tensor) {
 }
 
 void Lowering::emit(Run run, bool prepares_input) {
-  std::string name = graph()[in_next_kernel_.front()].layer;
-  const char* separator = " ";
+  std::string name;
+  std::int64_t flops = 0;
   for (const Value value : in_next_kernel_) {
-    name.append(std::exchange(separator, " + ")).append(graph::name_of(graph()[value].operation));
+    name.append(name.empty() ? "" : " + ").append(graph::name_of(graph()[value].operation));
+    flops += flops_of(graph(), graph()[value]);
   }
-  emit_named(std::move(name), std::move(run), prepares_input);
+  emit_named(graph()[in_next_kernel_.front()].layer, std::move(name), std::move(run), flops);
+  schedule_.kernels.back().time.prepares_input = prepares_input;
 }
 
-void Lowering::emit_named(std::string name, Run run, bool prepares_input) {
-  schedule_.kernels.push_back({std::move(run), {.name = std::move(name), .prepares_input = prepares_input}});
+void Lowering::emit_named(std::string layer, std::string name, Run run, std::int64_t flops) {
+  schedule_.kernels.push_back({std::move(run), {std::move(layer), std::move(name)}, flops});
 }
 
 void Lowering::absorb(Value value) {

@@ -35,6 +35,7 @@ using Run = std::function<void(Step&)>;
 struct Kernel {
   Run run;
   KernelTime time;
+  std::int64_t flops = 0;  // Of one run.
 };
 
 struct Schedule {
@@ -110,7 +111,7 @@ class Lowering {
 
   // The kernel is named after the nodes lowered or absorbed since the last one.
   void emit(Run run, bool prepares_input = false);
-  void emit_named(std::string name, Run run, bool prepares_input = false);
+  void emit_named(std::string layer, std::string name, Run run, std::int64_t flops = 0);
 
   // The nodes that read `value`, once for each use.
   [[nodiscard]] const std::vector<graph::Value>& consumers(graph::Value value) { return consumers_[value]; }

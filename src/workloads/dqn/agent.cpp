@@ -224,7 +224,7 @@ Definition dqn_breakout() {
   return {.name = std::string(dqn::kName),
           .batch = 32,
           .knobs = {{.name = "plain-dqn", .help = "the target network chooses its own actions", .kind = Knob::Kind::flag},
-                    {.name = "learning-starts", .help = "steps before the first update", .standard = 50'000, .for_bench = 1000},
+                    {.name = "learning-starts", .help = "steps before the first update", .standard = 50'000, .for_bench = 200},
                     {.name = "explore-steps", .help = "steps over which epsilon falls to 0.1", .standard = 1'000'000, .least = 1},
                     {.name = "target-every", .help = "steps between copies to the target network", .standard = 10'000, .least = 1},
                     {.name = "replay-size", .help = "entries in the replay memory", .standard = 1'000'000, .most = 1e8}},
