@@ -86,6 +86,8 @@ CASES = {
     "sparse dense": ([37, 5, 7, 29], [*mostly_zero(29), layer("reshape", shape=[37, 1015]), dense(1015, 208), bias(208), RELU]),
     "sparse dense, one example": ([1, 300], [RELU, dense(300, 16), bias(16)]),
     "convolution 1x1, wide": ([3, 9, 7, 300], [conv(1, 1, 300, 83)]),
+    "convolution 1x1, deep": ([2, 19, 17, 310], [RELU, conv(1, 1, 310, 530), conv(1, 1, 530, 310), layer("add", earlier=1)]),
+    "convolution 1x1, shared": ([2, 6, 5, 20], [RELU, conv(1, 1, 20, 20), layer("add", earlier=1), conv(1, 1, 20, 9)]),
     "convolution 7x1": ([3, 7, 7, 32], [conv(7, 1, 32, 48)]),
     "dense": ([50, 300], [dense(300, 700)]),
     "dense, odd": ([3, 17], [dense(17, 5)]),

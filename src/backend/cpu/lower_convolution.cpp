@@ -5,6 +5,7 @@
 #include "backend/cpu/lowering.h"
 #include "backend/cpu/machine.h"
 #include "backend/cpu/lower_sparse.h"
+#include "backend/cpu/lower_pointwise.h"
 
 namespace trainfare::backend::cpu {
 namespace {
@@ -29,6 +30,8 @@ struct Problem {
   [[nodiscard]] bool suits_winograd() const {
     return winograd::pays_off(at, out_channels) && !(dtype == DType::bf16 && Machine::has_matrix_units());
   }
+
+  [[nodiscard]] bool is_pointwise() const { return dtype == DType::f32 && at.size.area() == 1 && at.stride.area() == 1; }
 
   // Channels-last is both the graph's layout for activations and the one that oneDNN's fastest kernels take.
   [[nodiscard]] Layout images() const {
@@ -182,6 +185,7 @@ void lower(Lowering& lowering, Value value, const op::Convolution& convolution) 
   const graph::Graph& graph = lowering.graph();
   const Problem problem(convolution.window, graph.type(graph[value].operands[0]),
                         graph.type(graph[value].operands[1]));
+  if (problem.is_pointwise()) return lower_pointwise(lowering, value);
   const Ending ending = lowering.absorb_ending(value);
   if (problem.suits_winograd()) {
     emit_winograd(lowering, value, winograd::Pass::forward(problem.at, problem.out_channels), ending);
@@ -194,6 +198,7 @@ void lower(Lowering& lowering, Value value, const op::Convolution& convolution) 
 void lower(Lowering& lowering, Value value, const op::ConvolutionInputGradient& gradient) {
   const graph::Graph& graph = lowering.graph();
   const Problem problem(gradient.window, graph.type(value), graph.type(graph[value].operands[1]));
+  if (problem.is_pointwise()) return lower_pointwise_input_gradient(lowering, value);
   const Ending ending{.result = lowering.tensor(value)};
   if (problem.suits_winograd()) {
     emit_winograd(lowering, value, winograd::Pass::backward(problem.at, problem.out_channels), ending);
@@ -213,6 +218,8 @@ void lower(Lowering& lowering, Value value, const op::ConvolutionFilterGradient&
   const auto pooled = lowering.pooled_gradients.find(graph[value].operands[1]);
   if (pooled != lowering.pooled_gradients.end() && takes_pooled_gradient(graph, value, pooled->second.pool)) {
     emit_pooled_filter_gradient(lowering, value, problem, pooled->second);
+  } else if (problem.is_pointwise()) {
+    lower_pointwise_filter_gradient(lowering, value);
   } else if (problem.suits_winograd()) {
     emit_winograd_filter_gradient(lowering, value, winograd::Pass::forward(problem.at, problem.out_channels));
   } else {

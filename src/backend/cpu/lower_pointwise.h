@@ -1,0 +1,13 @@
+#pragma once
+
+// A 1x1 convolution at stride 1 is a matrix product over the pixels, in each of its three passes.
+
+#include "backend/cpu/lowering.h"
+
+namespace trainfare::backend::cpu {
+
+void lower_pointwise(Lowering& lowering, graph::Value value);
+void lower_pointwise_input_gradient(Lowering& lowering, graph::Value value);
+void lower_pointwise_filter_gradient(Lowering& lowering, graph::Value value);
+
+}  // namespace trainfare::backend::cpu
