@@ -1,8 +1,8 @@
 """AmoebaNet-D against a PyTorch model of the same description, and the ways in which it reads images."""
 
 import gzip
-import json
 import re
+import shutil
 
 import pytest
 import torch
@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 import oracle
 import photos
 from amoebanet_peer import AmoebaNet
+from clusters import MPICH, under
 from program import PJRT, cifar_files, shared, write_files
 from runs import assert_same_training
 
@@ -98,3 +99,131 @@ def test_a_small_configuration_trains_as_pytorchs_does(trainfare, group):
         if max(errors.values()) < 1e-2:
             return
     pytest.fail(f"no seed agrees; the last gave {sorted(errors.items(), key=lambda item: -item[1])[:5]}")
+
+
+def test_pieces_ranks_devices_and_stretches_train_alike(trainfare):
+    write_files(trainfare.folder / "data", photos.class_folders() | {"val/n03/9.JPEG": b""})
+    job = ["train", *TINY, "--data", "data", "--batch", 16, "--norm-group", 4, "--learning-rate", 1e-4, "--threads", 1]
+    run = trainfare.json(*job, "--steps", 2, "--out", "one")
+    assert run["job"]["settings"]["norm-group"] == 4
+    for steps in [1, 2]:
+        trainfare.run(*job, "--steps", steps, "--out", "resumed")
+    assert len({(trainfare.folder / name / "model.safetensors").read_bytes() for name in ["one", "resumed"]}) == 1
+
+    with under(trainfare, MPICH, "-n", 3):
+        assert trainfare.json(*job, "--steps", 2, "--out", "ranks")["unreadable_images"] == run["unreadable_images"]
+        assert "use --batch 12, or a smaller --norm-group" in trainfare.run(*job, "--batch", 8, code=2).stderr
+    trainfare.run(*job, "--steps", 2, "--device", PJRT, "--count", 2, "--out", "devices")
+    for other in ["ranks", "devices"]:
+        assert_same_training(trainfare.folder / "one", trainfare.folder / other, 1e-3)
+
+
+def test_it_fits_forty_photos(trainfare):
+    sample = shared("data/imagenet-sample")
+    (trainfare.folder / "data").mkdir()
+    for split in ["train", "val"]:
+        (trainfare.folder / "data" / split).symlink_to(sample / "train")
+    run = trainfare.json(
+        *["train", "amoebanet", "--data", "data", "--cells", 2, "--filters", 32, "--image-size", 32, "--batch", 40],
+        *["--least-crop", 0.7, "--learning-rate", 0.1, "--decay", 0.99, "--epochs", 200, "--price", 1, "--threads", 1],
+    )
+    assert (run["steps"], run["accuracy"], run["top5_accuracy"], run["target_metric"]) == (200, 1, 1, "top5")
+    assert run["cost_to_target"] == pytest.approx(run["seconds_to_target"] / 3600)
+    assert run["steps_to_target"] < 200
+
+
+def outcome(trainfare, files, data="data"):
+    shutil.rmtree(trainfare.folder / "data", ignore_errors=True)
+    write_files(trainfare.folder / "data", files)
+    run = trainfare.json("train", *TINY, "--data", data, "--steps", 3, "--threads", 2, "--restart", "--out", "run")
+    return run["dataset_size"], run["test_examples"], run["loss"], run["curve"][-1]["test_loss"], run["unreadable_images"]
+
+
+def shards_of(files, name, features):
+    shards = {}
+    for split, word in [("train", "train"), ("val", "validation")]:
+        examples = [features(contents, int(path.split("/")[1][1:])) for path, contents in files.items() if path.startswith(split)]
+        shards |= {name.format(word, index): photos.shard(part) for index, part in enumerate([examples[:5], examples[5:]])}
+    return shards
+
+
+def classic(image, label):
+    return {"image/format": b"JPEG", "image/class/label": label, "image/encoded": image}
+
+
+def test_every_layout_gives_the_same_run(trainfare):
+    files = photos.class_folders()
+    litter = {"train/.DS_Store": b"", "train/n01/._0.JPEG": b"", "train/n02/Thumbs.db": b"", "train/notes/about.txt": b""}
+    layouts = [
+        files | litter | {"test/0.JPEG": b""},
+        {"ILSVRC/Data/CLS-LOC/" + name: contents for name, contents in files.items()},
+        {name.replace("train", "Train").replace("val", "Validation").replace("JPEG", "jpg"): contents for name, contents in files.items()},
+        shards_of(files, "{}-{:05}-of-00002", classic),
+        shards_of(files, "{0}/{0}-{1:05}-of-00002", classic),
+        shards_of(files, "5.1.0/imagenet2012-{}.tfrecord-{:05}-of-00002", lambda image, label: {"image": image, "label": label - 1}),
+    ]
+    expected = outcome(trainfare, files)
+    assert expected[:2] == (12, 6)
+    for layout in layouts:
+        assert outcome(trainfare, layout) == expected, list(layout)
+
+
+@pytest.mark.parametrize("options", [{"mode": "L"}, {"mode": "CMYK"}, {"progressive": True}, {"size": (1, 300)}], ids=str)
+def test_kinds_of_jpeg_decode_as_in_pillow(trainfare, options):
+    files = photos.class_folders(test=0) | {"val/n02/0.JPEG": photos.jpeg(1, **options)}
+    write_files(trainfare.folder / "data", files)
+    run = trainfare.json("train", *SMALL, "--data", "data", "--batch", 4, "--steps", 2, "--out", "run")
+    model = in_pytorchs_layout(load_file(trainfare.folder / "run/model.safetensors"))
+    assert run["curve"][-1]["test_loss"] == pytest.approx(evaluate_in_pytorch(model, *examples_of(files, "val"))[0], rel=1e-4)
+
+
+def test_unreadable_images_are_skipped_counted_and_named(trainfare):
+    good = photos.jpeg(1)
+    bad = {"train/n01/0.JPEG": good[:-300], "train/n02/0.JPEG": b"\x89PNG...", "val/n01/0.JPEG": b"<html>"}
+    files = photos.class_folders() | bad | {"train/n03/0.JPEG": good[:-2] + b"stray" + good[-2:]}
+    _, tests, _, _, named = outcome(trainfare, files)
+    assert tests == 5
+    assert named == [
+        "data/train/n01/0.JPEG: Premature end of JPEG file",
+        "data/train/n02/0.JPEG: it is a PNG, not a JPEG",
+        "data/val/n01/0.JPEG: it is not a JPEG",
+    ]
+    assert "3 unreadable images" in trainfare.run("train", *TINY, "--data", "data", "--steps", 6, "--out", "run").stdout
+
+    shards = shards_of(photos.class_folders(), "{}-{}-of-2", classic)
+    shards["train-0-of-2"] = shards["train-0-of-2"].replace(b"JFIF", b"JFIG", 1)
+    shards["train-1-of-2"] = shards["train-1-of-2"][:-9]
+    assert outcome(trainfare, shards)[-1] == [
+        "record 1 of data/train-0-of-2: it fails its checksum",
+        "record 7 of data/train-1-of-2: it is cut short",
+    ]
+
+
+def test_cifar10_and_folders_without_a_test_set(trainfare):
+    assert outcome(trainfare, cifar_files())[:2] == (20, 4)
+    assert outcome(trainfare, photos.class_folders(), "data/train")[:2] == (12, 0)
+
+
+@pytest.mark.parametrize(
+    ("files", "arguments", "message"),
+    [
+        ({"notes.txt": b""}, [], "train/CLASS/*.JPEG"),
+        ({"train/a/0.JPEG": b"", "val/0.JPEG": b""}, [], "outside class folders"),
+        ({"train/a/0.JPEG": b"", "val/b/0.JPEG": b""}, [], "not one of the classes"),
+        ({"train/a/0.JPEG": b""}, [], "in a row cannot be read"),
+        ({"train-0-of-1": gzip.compress(b"")}, [], "gunzip it first"),
+        ({"train-0-of-1": b"plain text, of some length"}, [], "no TFRecord file"),
+        ({}, ["--data", "sample"], "cannot be downloaded"),
+        ({}, ["--filters", 40], "a multiple of 16"),
+        ({}, ["--batch", 131], "try --batch 128"),
+    ],
+)
+def test_bad_input(trainfare, files, arguments, message):
+    write_files(trainfare.folder / "data", files)
+    assert message in trainfare.run("train", *TINY, "--data", "data", *arguments, code=2).stderr.splitlines()[-1]
+
+
+def test_a_refusal_for_memory_says_what_would_fit(trainfare):
+    job = ["train", "amoebanet", "--data", "synthetic", "--image-size", 512, "--batch", 4096, "--norm-group", 4096]
+    needed, there, fitting = map(float, re.findall(r"([\d.]+) GB", trainfare.error(*job).replace(",", "")))
+    assert needed > there > fitting > there / 2.2

@@ -32,6 +32,12 @@ struct Problem {
   }
 
   [[nodiscard]] bool is_pointwise() const { return dtype == DType::f32 && at.size.area() == 1 && at.stride.area() == 1; }
+  // On a map smaller than its window, oneDNN's filter gradient runs at a tenth of a product's rate.
+  [[nodiscard]] bool suits_patches() const {
+    constexpr std::int64_t kMostPatchFloats = std::int64_t{64} << 20U;
+    return dtype == DType::f32 && !kernels::sparse::Convolution{at, out_channels}.has_kernels() &&
+           at.batch * at.output.area() * at.size.area() * at.channels <= kMostPatchFloats;
+  }
 
   // Channels-last is both the graph's layout for activations and the one that oneDNN's fastest kernels take.
   [[nodiscard]] Layout images() const {
@@ -218,10 +224,10 @@ void lower(Lowering& lowering, Value value, const op::ConvolutionFilterGradient&
   const auto pooled = lowering.pooled_gradients.find(graph[value].operands[1]);
   if (pooled != lowering.pooled_gradients.end() && takes_pooled_gradient(graph, value, pooled->second.pool)) {
     emit_pooled_filter_gradient(lowering, value, problem, pooled->second);
-  } else if (problem.is_pointwise()) {
-    lower_pointwise_filter_gradient(lowering, value);
   } else if (problem.suits_winograd()) {
     emit_winograd_filter_gradient(lowering, value, winograd::Pass::forward(problem.at, problem.out_channels));
+  } else if (problem.is_pointwise() || problem.suits_patches()) {
+    lower_filter_gradient_as_product(lowering, value, problem.at);
   } else {
     lowering.emit(or_sparse_filter_gradient(lowering, value, {problem.at, problem.out_channels}, direct_filter_gradient(lowering, value, problem)));
   }

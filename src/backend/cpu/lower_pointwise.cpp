@@ -20,8 +20,8 @@ struct Multiplication {
   bool transposes_right = false;
 };
 
-// Emits the product of a node's two operands, with the addition and the ReLU's gradient that follow it.
-void emit_product(Lowering& lowering, Value value, const Multiplication& size) {
+// Emits the product of `left` and a node's second operand, with the addition and the ReLU's gradient that follow it.
+void emit_product(Lowering& lowering, Value value, Tensor left, const Multiplication& size) {
   // Each tile packs its own part of the right operand, which takes as long as about ten rows.
   constexpr std::int64_t kLeastRows = 300;
   ThreadPool* pool = lowering.pool();
@@ -34,7 +34,6 @@ void emit_product(Lowering& lowering, Value value, const Multiplication& size) {
   const std::int64_t for_each_thread = divide_up(threads, across * layers);
   const std::int64_t down = std::min(size.rows, for_each_thread * std::clamp<std::int64_t>(tall_tiles / for_each_thread, 1, 4));
 
-  const Tensor left = lowering.operand(value, 0);
   const Tensor right = lowering.operand(value, 1);
   const Tensor addend = lowering.absorb_addition(value);
   Tensor gate;
@@ -65,17 +64,26 @@ void emit_product(Lowering& lowering, Value value, const Multiplication& size) {
 
 void lower_pointwise(Lowering& lowering, Value value) {
   const Pieces pixels = Pieces::pixels(operand_type(lowering, value, 0));
-  emit_product(lowering, value, {pixels.count, lowering.graph().type(value).shape.back(), pixels.size});
+  emit_product(lowering, value, lowering.operand(value, 0), {pixels.count, lowering.graph().type(value).shape.back(), pixels.size});
 }
 
 void lower_pointwise_input_gradient(Lowering& lowering, Value value) {
   const Pieces pixels = Pieces::pixels(operand_type(lowering, value, 0));
-  emit_product(lowering, value, {.rows = pixels.count, .columns = lowering.graph().type(value).shape.back(), .depth = pixels.size, .transposes_right = true});
+  emit_product(lowering, value, lowering.operand(value, 0), {.rows = pixels.count, .columns = lowering.graph().type(value).shape.back(), .depth = pixels.size, .transposes_right = true});
 }
 
-void lower_pointwise_filter_gradient(Lowering& lowering, Value value) {
-  const Pieces pixels = Pieces::pixels(operand_type(lowering, value, 0));
-  emit_product(lowering, value, {.rows = pixels.size, .columns = lowering.graph().type(value).shape.back(), .depth = pixels.count, .transposes_left = true});
+void lower_filter_gradient_as_product(Lowering& lowering, Value value, const graph::Geometry& at) {
+  const Pieces pixels{at.batch * at.output.area(), at.size.area() * at.channels};
+  Tensor patches = lowering.operand(value, 0);
+  if (at.size.area() > 1 || at.stride.area() > 1) {
+    const Tensor images = std::exchange(patches, lowering.scratch(pixels.count * pixels.size * 4));
+    lowering.emit_named(lowering.graph()[value].layer, "patches", [=, pool = lowering.pool()](Step&) {
+      pool->for_ranges(pixels.count, pixels.grain(), [&](auto begin, auto end, int) {
+        kernels::copy_patches(at, images.data<float>(), {begin, end}, patches.data<float>());
+      });
+    });
+  }
+  emit_product(lowering, value, lowering.keep(patches), {.rows = pixels.size, .columns = lowering.graph().type(value).shape.back(), .depth = pixels.count, .transposes_left = true});
 }
 
 }  // namespace trainfare::backend::cpu

@@ -160,6 +160,22 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace trainfare::backend::cpu::kernels {
 
+void copy_patches(const graph::Geometry& at, const float* images, Range windows, float* patches) {
+  const std::int64_t row_floats = at.size.columns * at.channels;
+  float* to = patches + (windows.begin * at.size.rows * row_floats);
+  for (std::int64_t window = windows.begin; window < windows.end; ++window) {
+    const std::int64_t top = (window / at.output.columns % at.output.rows * at.stride.rows) - at.pad_before.rows;
+    const std::int64_t left = (window % at.output.columns * at.stride.columns) - at.pad_before.columns;
+    const Range columns{std::max<std::int64_t>(left, 0), std::min(left + at.size.columns, at.input.columns)};
+    const float* image = images + (window / at.output.area() * at.input.area() * at.channels);
+    for (std::int64_t row = top; row < top + at.size.rows; ++row, to += row_floats) {
+      const bool is_inside = row >= 0 && row < at.input.rows;
+      if (!is_inside || columns.size() < at.size.columns) std::fill_n(to, row_floats, 0.0F);
+      if (is_inside) std::copy_n(image + (((row * at.input.columns) + columns.begin) * at.channels), columns.size() * at.channels, to + ((columns.begin - left) * at.channels));
+    }
+  }
+}
+
 HWY_EXPORT(multiply_tile_simd);
 void multiply_tile(const MatrixProduct& product, Range rows, Range columns, Range depth, float* scratch) {
   HWY_DYNAMIC_DISPATCH(multiply_tile_simd)(product, rows, columns, depth, scratch);

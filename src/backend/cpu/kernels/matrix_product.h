@@ -4,6 +4,7 @@
 // packs weights as it goes, and ends with the sum and the ReLU's gradient that usually follow it.
 
 #include "backend/cpu/kernels/reals.h"
+#include "graph/window.h"
 
 namespace trainfare::backend::cpu::kernels {
 
@@ -31,5 +32,8 @@ struct MatrixProduct {
 
 // One tile of the result, of kMostColumns at most, over some of the depth.
 void multiply_tile(const MatrixProduct& product, Range rows, Range columns, Range depth, float* scratch);
+
+// Some rows of the matrix that has a row for each window: its pixels, with zeros for padding.
+void copy_patches(const graph::Geometry& at, const float* images, Range windows, float* patches);
 
 }  // namespace trainfare::backend::cpu::kernels
