@@ -25,10 +25,25 @@ def flags(knobs):
     return [word for name, value in knobs.items() for word in (f"--{name}", value)]
 
 
-@pytest.mark.parametrize("extra", [[], ["--plain-dqn"], ["--device", PJRT, "--count", 2]], ids=["double", "plain", "pjrt"])
+@pytest.mark.parametrize(
+    "extra", [[], ["--plain-dqn"], ["--device", PJRT, "--count", 2]], ids=["double", "plain", "pjrt"]
+)
 def test_the_agent_learns_as_pytorchs_does(trainfare, extra):
     """Through a memory that wraps round, closing frames, extra updates and copies to the target network."""
-    command = ["train", "dqn-breakout", "--rom", "catch", "--batch", 8, "--seed", 5, *flags(KNOBS), *extra, "--out", "run"]
+    command = [
+        "train",
+        "dqn-breakout",
+        "--rom",
+        "catch",
+        "--batch",
+        8,
+        "--seed",
+        5,
+        *flags(KNOBS),
+        *extra,
+        "--out",
+        "run",
+    ]
     trainfare.run(*command, "--steps", 1)
     initial = load_file(trainfare.folder / "run/model.safetensors")
     agent = Agent(initial, seed=5, batch=8, is_double="--plain-dqn" not in extra, knobs=KNOBS)
@@ -38,12 +53,16 @@ def test_the_agent_learns_as_pytorchs_does(trainfare, extra):
     assert len(agent.losses) > (70 - 30) // 4
     assert run["first_loss"] == pytest.approx(agent.losses[0], rel=1e-4)
     for name, weights in load_file(trainfare.folder / "run/model.safetensors").items():
-        assert oracle.relative_error(weights - initial[name], agent.weights[name] - initial[name]) < 5e-3, name
+        assert oracle.relative_error(weights - initial[name], agent.weights[name] - initial[name]) < 5e-3, (
+            name
+        )
 
 
 def test_the_agent_learns_to_catch(trainfare):
     knobs = {"learning-starts": 300, "explore-steps": 2000, "target-every": 100}
-    run = trainfare.json("train", "dqn-breakout", "--rom", "catch", "--steps", 4000, "--threads", 1, *flags(knobs))
+    run = trainfare.json(
+        "train", "dqn-breakout", "--rom", "catch", "--steps", 4000, "--threads", 1, *flags(knobs)
+    )
     played = trainfare.json("play", "runs/dqn-breakout", "--episodes", 200, "--epsilon", 0)
     assert played["score"] >= 0.9
     assert played["random"]["score"] < 0.3
@@ -66,14 +85,18 @@ def test_breakout_resumes_bit_for_bit_from_its_store(trainfare, sent):
     if sent == signal.SIGTERM:
         process.terminate()
     _, errors = process.communicate(timeout=60)
-    assert (process.returncode, "emulator has stopped" in errors) == ((75, False) if sent == signal.SIGTERM else (1, True))
+    assert (process.returncode, "emulator has stopped" in errors) == (
+        (75, False) if sent == signal.SIGTERM else (1, True)
+    )
 
     steps = json.loads((trainfare.folder / "first/run.json").read_text())["steps"] + 450
     resumed = trainfare.run(*job, "--steps", steps, "--store", "store", "--out", "second", "--json")
     whole = trainfare.json(*job, "--steps", steps, "--out", "whole")
     assert "Resuming" in resumed.stderr
     assert json.loads(resumed.stdout)["score"] == whole["score"] is not None
-    assert len({(trainfare.folder / run / "model.safetensors").read_bytes() for run in ["second", "whole"]}) == 1
+    assert (
+        len({(trainfare.folder / run / "model.safetensors").read_bytes() for run in ["second", "whole"]}) == 1
+    )
 
 
 def test_a_checkpoint_writes_only_the_new_part_of_the_memory(trainfare):
@@ -81,16 +104,26 @@ def test_a_checkpoint_writes_only_the_new_part_of_the_memory(trainfare):
         trainfare.run("train", "dqn-breakout", "--rom", "catch", "--steps", steps, "--out", "run")
         folder = trainfare.folder / "run/checkpoints"
         blobs = json.loads((folder / f"step-{steps:012}.json").read_text())["blobs"]
-        return [(folder / "chunks" / blob["chunks"][0]).stat() for blob in blobs if blob["name"].startswith("replay/")]
+        return [
+            (folder / "chunks" / blob["chunks"][0]).stat()
+            for blob in blobs
+            if blob["name"].startswith("replay/")
+        ]
 
     before, after = replay_files(4400), replay_files(4500)
-    assert [(old.st_ino, old.st_mtime_ns) == (new.st_ino, new.st_mtime_ns) for old, new in zip(before, after, strict=True)] == [True, False]
+    assert [
+        (old.st_ino, old.st_mtime_ns) == (new.st_ino, new.st_mtime_ns)
+        for old, new in zip(before, after, strict=True)
+    ] == [True, False]
     assert after[0].st_size < 5000 * 2000
 
 
 def frames_of_page(page):
     film = json.loads(re.search(r'class="film" hidden>(.*)</span>', page)[1])
-    indices, palette = np.zeros(film["width"] * film["height"], np.uint8), np.reshape(film["palette"], (256, 3))
+    indices, palette = (
+        np.zeros(film["width"] * film["height"], np.uint8),
+        np.reshape(film["palette"], (256, 3)),
+    )
     for runs in film["changes"]:
         end = 0
         for gap, length, change in np.reshape(runs, (-1, 3)):
@@ -114,7 +147,10 @@ def test_play_films_one_episode_as_a_page_or_a_gif(trainfare):
     (trainfare.folder / rom).rename(trainfare.folder / "moved.bin")
     assert "no ROM file" in trainfare.error(*command)
     assert "another game" in trainfare.error(*command, "--rom", "pong")
-    assert "has 40 frames" in trainfare.run(*command, "--rom", "moved.bin", "--frames", 40, "--out", "replay.gif").stdout
+    assert (
+        "has 40 frames"
+        in trainfare.run(*command, "--rom", "moved.bin", "--frames", 40, "--out", "replay.gif").stdout
+    )
     with Image.open(trainfare.folder / "replay.gif") as gif:
         pictures = [np.array(picture.convert("RGB"))[::2, ::2] for picture in ImageSequence.Iterator(gif)]
     assert (len(pictures), pictures[0].shape) == (40, (210, 160, 3))
@@ -126,7 +162,9 @@ def test_play_films_one_episode_as_a_page_or_a_gif(trainfare):
     assert "it lacks conv1.weight" in trainfare.error(*command, "--rom", "moved.bin")
 
 
-@pytest.mark.parametrize(("name", "actions"), [("Breakout", 4), ("ALE/SpaceInvaders-v5", 6), ("ms pacman", 9)])
+@pytest.mark.parametrize(
+    ("name", "actions"), [("Breakout", 4), ("ALE/SpaceInvaders-v5", 6), ("ms pacman", 9)]
+)
 def test_games_by_name(trainfare, name, actions):
     run = trainfare.json(*QUICK, "--rom", name, "--steps", 110)
     assert run["parameters"] == 1_686_180 + 513 * (actions - 4)
@@ -163,7 +201,12 @@ def test_a_plan_knows_what_no_device_shortens(trainfare):
     [run] = trainfare.json("bench", "dqn-breakout", "--steps", 100, "--out", ".")["runs"]
     assert run["flops_per_step"] == 2 * (9_345_024 + 32 * 43_448_320 // 4)
     assert 0 < run["environment_seconds_per_step"] < run["seconds_per_step"]
-    run |= {"seconds_per_step": 0.01, "seconds_per_step_low": 0.01, "seconds_per_step_high": 0.01, "startup_seconds": 0}
+    run |= {
+        "seconds_per_step": 0.01,
+        "seconds_per_step_low": 0.01,
+        "seconds_per_step_high": 0.01,
+        "startup_seconds": 0,
+    }
     run |= {"environment_seconds_per_step": 0.004, "input_seconds_per_step": 0.001}
     run |= {"warmup_steps": 50_000, "warmup_seconds_per_step": 0.005}
     (trainfare.folder / "run.json").write_text(json.dumps(run))

@@ -80,14 +80,36 @@ CASES = {
     "winograd": ([7, 12, 12, 64], [conv(5, 5, 64, 64)]),
     "winograd, part tiles": ([5, 14, 11, 32], [conv(5, 5, 32, 80), bias(80), RELU]),
     "winograd, valid": ([3, 19, 15, 16], [conv(5, 5, 16, 48, padding="valid"), bias(48)]),
-    "sparse, strided": ([5, 10, 12, 16], [*mostly_zero(16), conv(4, 4, 16, 48, (2, 2), "valid"), *mostly_zero(48)]),
-    "sparse, unused edge": ([3, 8, 9, 48], [*mostly_zero(48), conv(3, 2, 48, 176, (2, 3), "valid"), *mostly_zero(176)]),
-    "sparse, frames alike": ([6, 20, 24, 4], [layer("scale_pixels", factor=1 / 255, changes=0.05), conv(8, 8, 4, 32, (4, 4), "valid"), *mostly_zero(32)]),
-    "sparse dense": ([37, 5, 7, 29], [*mostly_zero(29), layer("reshape", shape=[37, 1015]), dense(1015, 208), bias(208), RELU]),
+    "sparse, strided": (
+        [5, 10, 12, 16],
+        [*mostly_zero(16), conv(4, 4, 16, 48, (2, 2), "valid"), *mostly_zero(48)],
+    ),
+    "sparse, unused edge": (
+        [3, 8, 9, 48],
+        [*mostly_zero(48), conv(3, 2, 48, 176, (2, 3), "valid"), *mostly_zero(176)],
+    ),
+    "sparse, frames alike": (
+        [6, 20, 24, 4],
+        [
+            layer("scale_pixels", factor=1 / 255, changes=0.05),
+            conv(8, 8, 4, 32, (4, 4), "valid"),
+            *mostly_zero(32),
+        ],
+    ),
+    "sparse dense": (
+        [37, 5, 7, 29],
+        [*mostly_zero(29), layer("reshape", shape=[37, 1015]), dense(1015, 208), bias(208), RELU],
+    ),
     "sparse dense, one example": ([1, 300], [RELU, dense(300, 16), bias(16)]),
     "convolution 1x1, wide": ([3, 9, 7, 300], [conv(1, 1, 300, 83)]),
-    "convolution 1x1, deep": ([2, 19, 17, 310], [RELU, conv(1, 1, 310, 530), conv(1, 1, 530, 310), layer("add", earlier=1)]),
-    "convolution 1x1, shared": ([2, 6, 5, 20], [RELU, conv(1, 1, 20, 20), layer("add", earlier=1), conv(1, 1, 20, 9)]),
+    "convolution 1x1, deep": (
+        [2, 19, 17, 310],
+        [RELU, conv(1, 1, 310, 530), conv(1, 1, 530, 310), layer("add", earlier=1)],
+    ),
+    "convolution 1x1, shared": (
+        [2, 6, 5, 20],
+        [RELU, conv(1, 1, 20, 20), layer("add", earlier=1), conv(1, 1, 20, 9)],
+    ),
     "convolution 7x1": ([3, 7, 7, 32], [conv(7, 1, 32, 48)]),
     "dense": ([50, 300], [dense(300, 700)]),
     "dense, odd": ([3, 17], [dense(17, 5)]),
@@ -122,8 +144,14 @@ CASES = {
     "subsample, past the edge": ([2, 7, 8, 19], [layer("subsample", offset=1)]),
     "batch norm": ([4, 30, 30, 37], [batch_norm(37, 4)]),
     "batch norm, groups, sum, relu": ([6, 3, 5, 16], [batch_norm(16, 2), layer("add", earlier=0), RELU]),
-    "batch norm, far from zero": ([8, 20, 20, 8], [bias(8) | {"mean": 12}, RELU, batch_norm(8, 8), layer("add", earlier=2)]),
-    "concatenate": ([2, 5, 3, 7], [conv(1, 1, 7, 20), conv(3, 3, 20, 16), layer("concatenate", earlier=1), RELU]),
+    "batch norm, far from zero": (
+        [8, 20, 20, 8],
+        [bias(8) | {"mean": 12}, RELU, batch_norm(8, 8), layer("add", earlier=2)],
+    ),
+    "concatenate": (
+        [2, 5, 3, 7],
+        [conv(1, 1, 7, 20), conv(3, 3, 20, 16), layer("concatenate", earlier=1), RELU],
+    ),
     "norm": ([2, 12, 12, 64], [norm(4, 0.001 / 9)]),
     "norm, strong, odd": ([3, 5, 7, 13], [norm(2, 0.3)]),
     "norm, window over channels": ([2, 3, 3, 3], [norm(17, 0.2)]),
@@ -180,15 +208,25 @@ def reference(spec, values, sources, labels, rewards):
         "max_pool": lambda: oracle.max_pool(x, spec["size"], spec["stride"], spec["padding"]),
         "average_pool": lambda: oracle.average_pool(x, spec["size"], spec["stride"], spec["padding"]),
         "subsample": lambda: oracle.subsample(x, spec["offset"]),
-        "batch_norm": lambda: oracle.batch_norm(x, spec["group"], weights, sources[spec["variable"] + ".offset"]),
+        "batch_norm": lambda: oracle.batch_norm(
+            x, spec["group"], weights, sources[spec["variable"] + ".offset"]
+        ),
         "concatenate": lambda: torch.cat([values[spec["earlier"]], x, values[0]], -1),
-        "huber_loss": lambda: oracle.huber_loss(x, labels, rewards + rewards * x[range(len(x)), values[0].argmax(1)].detach()),
+        "huber_loss": lambda: oracle.huber_loss(
+            x, labels, rewards + rewards * x[range(len(x)), values[0].argmax(1)].detach()
+        ),
         "local_response_norm": lambda: oracle.local_response_norm(x, spec["radius"], spec["alpha"]),
         "dropout": lambda: oracle.dropout(x, spec["keep"], keys),
         "reshape": lambda: x.reshape(spec["shape"]),
         "add": lambda: x + values[spec["earlier"]],
-        "cross_entropy": lambda: spec.get("weight", 1) * oracle.cross_entropy(x, labels, spec.get("smoothing", 0)),
-        "count_correct": lambda: (x.argsort(dim=1, descending=True, stable=True)[:, : spec.get("top", 1)] == labels[:, None]).sum().double(),
+        "cross_entropy": lambda: (
+            spec.get("weight", 1) * oracle.cross_entropy(x, labels, spec.get("smoothing", 0))
+        ),
+        "count_correct": lambda: (
+            (x.argsort(dim=1, descending=True, stable=True)[:, : spec.get("top", 1)] == labels[:, None])
+            .sum()
+            .double()
+        ),
         "l2_penalty": lambda: x + spec["strength"] / 2 * weights.square().sum(),
     }[spec["kind"]]()
 

@@ -32,5 +32,8 @@ def test_the_archive_is_small_and_relocatable(tmp_path):
     trainfare = Program(tmp_path, executable)
     assert trainfare.json("train", "deep-mnist", "--data", "sample", "--steps", 100)["accuracy"] > 0.6
     assert "pip install ale-py" in trainfare.error("train", "dqn-breakout")
-    assert trainfare.json("train", "dqn-breakout", "--rom", ROOT / "build/roms/pong.bin", "--steps", 5)["steps"] == 5
+    assert (
+        trainfare.json("train", "dqn-breakout", "--rom", ROOT / "build/roms/pong.bin", "--steps", 5)["steps"]
+        == 5
+    )
     assert len(trainfare.json("plan", "runs/deep-mnist")["options"]) > 1

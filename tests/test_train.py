@@ -139,7 +139,9 @@ def test_a_batch_beyond_the_memory_is_refused_before_allocating(trainfare):
 
 
 def test_bench_leaves_a_record_of_each_workload(trainfare):
-    text = trainfare.run("bench", "mnist-softmax", "deep-mnist", "cifar10", "--steps", 5, "--out", "here").stdout
+    text = trainfare.run(
+        "bench", "mnist-softmax", "deep-mnist", "cifar10", "--steps", 5, "--out", "here"
+    ).stdout
     assert "trainfare's engine" in text
     for name, steps in [("mnist-softmax", 1000), ("deep-mnist", 20_000), ("cifar10", 60_000)]:
         run = json.loads((trainfare.folder / "here" / name / "run.json").read_text())

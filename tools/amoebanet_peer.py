@@ -42,13 +42,23 @@ class AmoebaNet:
                 made = made.contiguous(memory_format=torch.channels_last) if is_channels_last else made
             else:
                 made = torch.full(shape, float(name.endswith((".scale", ".variance"))))
-            self.tensors[name] = made.to(like.device).requires_grad_(not name.endswith((".mean", ".variance")))
+            self.tensors[name] = made.to(like.device).requires_grad_(
+                not name.endswith((".mean", ".variance"))
+            )
         return self.tensors[name]
 
     def parameters(self) -> dict[str, Tensor]:
         return {name: tensor for name, tensor in self.tensors.items() if tensor.requires_grad}
 
-    def convolve(self, name: str, x: Tensor, channels: int, size: tuple[int, int] = (1, 1), stride: int = 1, pads: bool = True) -> Tensor:
+    def convolve(
+        self,
+        name: str,
+        x: Tensor,
+        channels: int,
+        size: tuple[int, int] = (1, 1),
+        stride: int = 1,
+        pads: bool = True,
+    ) -> Tensor:
         weights = self.tensor(f"{name}.weight", x, channels, x.shape[1], *size)
         rows, columns = (same_padding(x.shape[-1], side, stride) if pads else (0, 0) for side in size)
         if rows[0] != rows[1]:
@@ -56,13 +66,25 @@ class AmoebaNet:
         return functional.conv2d(x, weights, stride=stride, padding=(rows[0], columns[0]))
 
     def normalize(self, name: str, x: Tensor) -> Tensor:
-        parts = [self.tensor(f"{name}.{part}", x, x.shape[1]) for part in ["mean", "variance", "scale", "offset"]]
+        parts = [
+            self.tensor(f"{name}.{part}", x, x.shape[1]) for part in ["mean", "variance", "scale", "offset"]
+        ]
         return functional.batch_norm(x, *parts, training=self.is_training, momentum=0.1, eps=1e-5)
 
-    def unit(self, name: str, activated: Tensor, channels: int, size: tuple[int, int] = (1, 1), stride: int = 1, pads: bool = True) -> Tensor:
+    def unit(
+        self,
+        name: str,
+        activated: Tensor,
+        channels: int,
+        size: tuple[int, int] = (1, 1),
+        stride: int = 1,
+        pads: bool = True,
+    ) -> Tensor:
         return self.normalize(name, self.convolve(name, activated, channels, size, stride, pads))
 
-    def bottleneck(self, name: str, activated: Tensor, filters: int, sizes: list[tuple[int, int]], stride: int = 1) -> Tensor:
+    def bottleneck(
+        self, name: str, activated: Tensor, filters: int, sizes: list[tuple[int, int]], stride: int = 1
+    ) -> Tensor:
         x = self.unit(f"{name}.0", activated, filters // 4).relu_()
         for index, size in enumerate(sizes, 1):
             x = self.unit(f"{name}.{index}", x, filters // 4, size, stride).relu_()
@@ -73,7 +95,9 @@ class AmoebaNet:
 
     def dense(self, name: str, x: Tensor) -> Tensor:
         x = x.flatten(1)
-        return functional.linear(x, self.tensor(f"{name}.weight", x, 1001, x.shape[1]), self.tensor(f"{name}.bias", x, 1001))
+        return functional.linear(
+            x, self.tensor(f"{name}.weight", x, 1001, x.shape[1]), self.tensor(f"{name}.bias", x, 1001)
+        )
 
     def second_input(self, name: str, p: tuple[Tensor, Tensor], side: int, filters: int) -> Tensor:
         plain, activated = p
@@ -82,14 +106,19 @@ class AmoebaNet:
         shifted = activated[..., 1::2, 1::2]
         if shifted.shape[-1] < side:
             shifted = functional.pad(shifted, (0, 1, 0, 1))
-        halves = [self.convolve(f"{name}.0", activated, filters // 2, stride=2), self.convolve(f"{name}.1", shifted, filters // 2)]
+        halves = [
+            self.convolve(f"{name}.0", activated, filters // 2, stride=2),
+            self.convolve(f"{name}.1", shifted, filters // 2),
+        ]
         return self.normalize(name, torch.cat(halves, 1))
 
     def normal_cell(self, name: str, h0: Tensor, h1: Tensor, filters: int) -> list[Tensor]:
         activated = h0.relu()
         h2 = self.unit(f"{name}.h2", h1.relu(), filters) + max_pool(h1, 3)
         h3 = h1 + self.conv7(f"{name}.h3", activated, filters)
-        h4 = self.unit(f"{name}.h4.left", activated, filters) + self.conv7(f"{name}.h4.right", activated, filters)
+        h4 = self.unit(f"{name}.h4.left", activated, filters) + self.conv7(
+            f"{name}.h4.right", activated, filters
+        )
         h5 = max_pool(h2, 3) + h2
         return [h0, h3, h4, average_pool(h1) + self.unit(f"{name}.h6", h5.relu_(), filters)]
 
@@ -102,8 +131,13 @@ class AmoebaNet:
         return [h4, h5, average_pool(h2) + self.unit(f"{name}.h6", h3.relu(), filters)]
 
     def auxiliary_head(self, activated: Tensor) -> Tensor:
-        x = self.unit("auxiliary.0", functional.avg_pool2d(activated, min(5, activated.shape[-1]), 3), 51).relu_()
-        return self.dense("auxiliary.output", self.unit("auxiliary.1", x, 307, (x.shape[-1], x.shape[-1]), pads=False).relu_())
+        x = self.unit(
+            "auxiliary.0", functional.avg_pool2d(activated, min(5, activated.shape[-1]), 3), 51
+        ).relu_()
+        return self.dense(
+            "auxiliary.output",
+            self.unit("auxiliary.1", x, 307, (x.shape[-1], x.shape[-1]), pads=False).relu_(),
+        )
 
     def table(self) -> list[tuple[str, int]]:
         rows, doublings = [("stem0", self.filters // 4), ("stem1", self.filters // 2)], 0
@@ -128,10 +162,15 @@ class AmoebaNet:
             output = torch.cat(cell(name, h0, h1, filters), 1).relu_()
             p, x = x, (output, output)
         features = x[1].mean((2, 3))
-        features = functional.dropout(features, 0.5, self.is_training) if dropout is None else features * dropout
+        features = (
+            functional.dropout(features, 0.5, self.is_training) if dropout is None else features * dropout
+        )
         return [self.dense("output", features), *heads]
 
     def loss(self, images: Tensor, labels: Tensor, dropout: Tensor | None = None) -> Tensor:
         """Without the weights' penalty."""
-        main, auxiliary = (functional.cross_entropy(logits, labels, label_smoothing=0.1) for logits in self.logits(images, dropout))
+        main, auxiliary = (
+            functional.cross_entropy(logits, labels, label_smoothing=0.1)
+            for logits in self.logits(images, dropout)
+        )
         return main + 0.4 * auxiliary

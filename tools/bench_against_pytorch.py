@@ -53,14 +53,19 @@ def compare(program: str, workload: str, precision: str, rounds: int) -> str:
             for mode, seconds_per_step in peers.items():
                 theirs[mode].append(seconds_per_step(steps))
                 time.sleep(SETTLE_SECONDS)
-            ours.append(json.loads(trainfare(program, *arguments, "--out", folder))["runs"][0]["seconds_per_step"])
+            ours.append(
+                json.loads(trainfare(program, *arguments, "--out", folder))["runs"][0]["seconds_per_step"]
+            )
 
     best = min(theirs.keys() - {"jax"}, key=lambda mode: statistics.median(theirs[mode]))
     ratios = [peer / own for peer, own in zip(theirs[best], ours, strict=True)]
     cells = [
         workload,
         precision,
-        *(f"{statistics.median(seconds) * 1e3:.1f}" if seconds else "" for seconds in [ours, *(theirs[mode] for mode in COLUMNS)]),
+        *(
+            f"{statistics.median(seconds) * 1e3:.1f}" if seconds else ""
+            for seconds in [ours, *(theirs[mode] for mode in COLUMNS)]
+        ),
         f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})",
     ]
     return f"| {' | '.join(cells)} |"
@@ -76,7 +81,9 @@ def main(program: str, rounds: str = "7", *workloads: str) -> None:
 
     print(f"{machine['cpu']}, {machine['cores']} cores, {machine['instruction_set']}")
     print(f"Milliseconds a step: medians of {rounds} turns\n")
-    print("| Workload | Precision | trainfare | PyTorch eager | channels-last | compiled | JAX | Ratio (range) |")
+    print(
+        "| Workload | Precision | trainfare | PyTorch eager | channels-last | compiled | JAX | Ratio (range) |"
+    )
     print("|---|---|--:|--:|--:|--:|--:|--:|", flush=True)
     for workload in workloads or STEPS_A_TURN:
         has_bf16 = machine["has_native_bf16"] and workload != "dqn-breakout"

@@ -17,7 +17,9 @@ MODES = ["eager", "channels_last"]
 
 def make_game() -> gymnasium.Env:
     gymnasium.register_envs(ale_py)
-    return ClipRewardEnv(WarpFrame(gymnasium.make("ALE/Breakout-v5", frameskip=4, repeat_action_probability=0)))
+    return ClipRewardEnv(
+        WarpFrame(gymnasium.make("ALE/Breakout-v5", frameskip=4, repeat_action_probability=0))
+    )
 
 
 class Agent:

@@ -85,7 +85,13 @@ def amoebanet_job(mode: str, device: str, layout: torch.memory_format) -> Job:
     labels = torch.randint(1001, (len(images),), device=device)
     network.loss(images, labels)
     optimizer = torch.optim.RMSprop(
-        network.parameters().values(), lr=1e-3, alpha=0.9, eps=1, weight_decay=4e-5, momentum=0.9, capturable=mode == "graphs"
+        network.parameters().values(),
+        lr=1e-3,
+        alpha=0.9,
+        eps=1,
+        weight_decay=4e-5,
+        momentum=0.9,
+        capturable=mode == "graphs",
     )
     return lambda: network.loss(images, labels), optimizer
 
@@ -97,7 +103,9 @@ def make_step(workload: str, precision: str, mode: str, device: str = "cpu") -> 
     torch.set_flush_denormal(True)
     layout = torch.contiguous_format if mode == "eager" else torch.channels_last
     loss_of_batch, optimizer = (
-        amoebanet_job(mode, device, layout) if workload == "amoebanet" else small_job(workload, mode, device, layout)
+        amoebanet_job(mode, device, layout)
+        if workload == "amoebanet"
+        else small_job(workload, mode, device, layout)
     )
     if mode in ("compile", "graphs"):
         loss_of_batch = torch.compile(loss_of_batch)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
-// Serves one Atari game on standard input, by the rules of Gym's Deterministic-v4 environments. Linked with the
-// Arcade Learning Environment, this program as a whole is GPL-2.0-only.
+// Serves one Atari game on standard input, by the rules of Gym's Deterministic-v4 environments. Linked with
+// the Arcade Learning Environment, this program as a whole is GPL-2.0-only.
 
 #include <ale/ale_interface.hpp>
 
@@ -67,7 +67,9 @@ class Console {
   // The pixel under each centre, as Pillow's nearest-neighbour filter takes it.
   [[nodiscard]] std::string frame() const {
     const ale::ALEScreen& screen = emulator_.getScreen();
-    const auto under = [](std::size_t place, std::size_t size) { return ((2 * place) + 1) * size / 2 / kFrameSide; };
+    const auto under = [](std::size_t place, std::size_t size) {
+      return ((2 * place) + 1) * size / 2 / kFrameSide;
+    };
     std::string pixels(std::size_t{kFrameSide} * kFrameSide, '\0');
     char* pixel = pixels.data();
     for (std::size_t row = 0; row < kFrameSide; ++row) {

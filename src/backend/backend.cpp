@@ -2,12 +2,12 @@
 
 #include <cstdlib>
 
+#include <algorithm>
 #include "backend/cpu/cpu_backend.h"
 #include "backend/pjrt/installation.h"
 #include "backend/pjrt/pjrt_backend.h"
 #include "base/error.h"
 #include "base/text.h"
-#include <algorithm>
 
 namespace trainfare::backend {
 
@@ -29,7 +29,8 @@ void initialize(Executable& executable, const graph::Variables& variables, std::
     executable.write(id, [&](std::span<float> values) {
       const auto* copy = std::get_if<graph::CopyOf>(&variables[id].initializer);
       if (copy == nullptr) return variables.write_initial_values(id, seed, values);
-      executable.read(copy->source, [&](std::span<const float> source) { std::ranges::copy(source, values.begin()); });
+      executable.read(copy->source,
+                      [&](std::span<const float> source) { std::ranges::copy(source, values.begin()); });
     });
   }
 }

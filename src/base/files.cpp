@@ -54,7 +54,9 @@ void make_folder(const fs::path& path) {
   if (error) throw BadInput("cannot create the folder {}: {}", path.string(), error.message());
 }
 
-bool has_cache_folder() { return !environment_variable("XDG_CACHE_HOME").empty() || !environment_variable("HOME").empty(); }
+bool has_cache_folder() {
+  return !environment_variable("XDG_CACHE_HOME").empty() || !environment_variable("HOME").empty();
+}
 
 fs::path cache_folder() {
   if (!has_cache_folder()) throw BadInput("there is nowhere to keep downloads: set HOME or XDG_CACHE_HOME");

@@ -15,9 +15,9 @@
 #include <sstream>
 #include <system_error>
 
+#include <sys/socket.h>
 #include "base/error.h"
 #include "base/system.h"
-#include <sys/socket.h>
 
 extern char** environ;  // NOLINT(readability-redundant-declaration): macOS declares it nowhere.
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// TensorFlow's record framing, and the protocol buffers inside it. So few fields are needed that the wire format
-// is read directly.
+// TensorFlow's record framing, and the protocol buffers inside it. So few fields are needed that the wire
+// format is read directly.
 
 #include <crc32c/crc32c.h>
 
@@ -31,7 +31,9 @@ inline bool checks_out(std::string_view bytes, std::string_view checksum) {
 }
 
 // A record's header is its length and that length's checksum. Its footer is the checksum of its contents.
-inline bool is_header(std::string_view start) { return start.size() >= kHeaderBytes && checks_out(start.substr(0, 8), start.substr(8)); }
+inline bool is_header(std::string_view start) {
+  return start.size() >= kHeaderBytes && checks_out(start.substr(0, 8), start.substr(8));
+}
 
 inline std::uint64_t take_varint(std::string_view& bytes) {
   std::uint64_t value = 0;

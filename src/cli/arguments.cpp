@@ -40,7 +40,8 @@ void Arguments::flag(const std::string& name, const std::string& help, bool& tar
   command_->add_flag(name, target, help);
 }
 
-void Arguments::flag(const std::string& name, const std::string& help, const std::function<void()>& if_given) {
+void Arguments::flag(const std::string& name, const std::string& help,
+                     const std::function<void()>& if_given) {
   command_->add_flag_callback(name, if_given, help);
 }
 

@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -8,7 +9,6 @@
 #include "report/run_text.h"
 #include "report/table.h"
 #include "train/scaling.h"
-#include <algorithm>
 
 namespace trainfare::cli {
 namespace {
@@ -24,17 +24,21 @@ std::string profile_text(const train::BenchResult& result) {
   for (backend::KernelTime kernel : result.kernels) {
     total_seconds += kernel.seconds;
     if (result.kernels.size() > kMostListed) kernel.layer.clear();
-    const auto alike = std::ranges::find_if(rows, [&](const auto& row) { return row.layer == kernel.layer && row.name == kernel.name; });
+    const auto alike = std::ranges::find_if(
+        rows, [&](const auto& row) { return row.layer == kernel.layer && row.name == kernel.name; });
     backend::KernelTime& row = alike != rows.end() ? *alike : rows.emplace_back(kernel.layer, kernel.name);
     row.seconds += kernel.seconds;
     row.flops += kernel.flops;
   }
   constexpr auto kRight = report::Table::Align::right;
-  report::Table table({{result.run.name + ": kernel"}, {"a step", kRight}, {"share", kRight}, {"GFLOP/s", kRight}});
+  report::Table table(
+      {{result.run.name + ": kernel"}, {"a step", kRight}, {"share", kRight}, {"GFLOP/s", kRight}});
   for (const backend::KernelTime& row : rows) {
     if (row.seconds < total_seconds / 1000) continue;
-    table.add_row({std::string(trimmed(row.layer + " " + row.name)), format_seconds(row.seconds / static_cast<double>(result.run.steps)),
-                   fmt::format("{:.1f}%", 100 * row.seconds / total_seconds), row.flops > 0 ? format_figure(row.flops / row.seconds / 1e9) : ""});
+    table.add_row({std::string(trimmed(row.layer + " " + row.name)),
+                   format_seconds(row.seconds / static_cast<double>(result.run.steps)),
+                   fmt::format("{:.1f}%", 100 * row.seconds / total_seconds),
+                   row.flops > 0 ? format_figure(row.flops / row.seconds / 1e9) : ""});
   }
   return table.to_text() + "\n";
 }
@@ -84,7 +88,8 @@ class BenchCommand final : public Command {
                      count_into(most_steps_, 1, kMostSteps));
     arguments.option({"--out", "DIR", "Gets a run folder for each workload (default: runs/bench)"},
                      text_into(out_));
-    arguments.flag("--profile", "Also show the time and rate of each fused kernel, on standard error", shows_profile_);
+    arguments.flag("--profile", "Also show the time and rate of each fused kernel, on standard error",
+                   shows_profile_);
     arguments.flag("--scaling", "Under mpirun or srun: time 1, 2, 4... ranks, and predict more",
                    shows_scaling_);
     arguments.flag("--json", "Print the run records", is_json_);
@@ -92,7 +97,8 @@ class BenchCommand final : public Command {
 
   ExitCode run() override {
     const bool takes_all = workloads_.empty();
-    if (takes_all) workloads_ = shows_scaling_ ? std::vector<std::string>{"deep-mnist", "cifar10"} : workloads::names();
+    if (takes_all)
+      workloads_ = shows_scaling_ ? std::vector<std::string>{"deep-mnist", "cifar10"} : workloads::names();
     for (std::string& name : workloads_) name = workloads::find_definition(name).name;
 
     const std::unique_ptr<train::Crew> crew = train::Crew::join();

@@ -140,7 +140,8 @@ void Measurer::complete(record::RunRecord& run, bool describes_logs) const {
   fill("--on", options.device, run.device);
   fill("--count", options.device_count, count);
   // A profile from a CPU can be planned in another precision.
-  if (options.precision && !run.operations.empty() && run.device == "cpu" && !describes_logs) run.precision.reset();
+  if (options.precision && !run.operations.empty() && run.device == "cpu" && !describes_logs)
+    run.precision.reset();
   fill("--precision", options.precision, run.precision);
   if (options.price_per_hour && (!run.price_per_hour || !describes_logs))
     run.price_per_hour = options.price_per_hour;

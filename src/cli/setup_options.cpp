@@ -1,27 +1,31 @@
 #include "cli/setup_options.h"
 
+#include <cmath>
 #include "base/error.h"
 #include "base/text.h"
-#include "cli/console.h"
 #include "base/units.h"
-#include <cmath>
+#include "cli/console.h"
 
 namespace trainfare::cli {
 namespace {
 
-void declare_knob(Arguments& arguments, const std::string& workload, const workloads::Knob& knob, workloads::Knobs& given) {
+void declare_knob(Arguments& arguments, const std::string& workload, const workloads::Knob& knob,
+                  workloads::Knobs& given) {
   using Kind = workloads::Knob::Kind;
   const std::string help = fmt::format("{}: {}", workload, knob.help);
   if (knob.kind == Kind::flag) return arguments.flag("--" + knob.name, help, [&] { given[knob.name] = 1; });
   const bool is_count = knob.kind == Kind::count;
-  arguments.option({"--" + knob.name, is_count ? "N" : "NUMBER",
-                    fmt::format("{} (default: {})", help, is_count ? format_count(std::llround(knob.standard)) : fmt::to_string(knob.standard))},
-                   [&, is_count](const std::string& text) {
-                     std::optional<std::int64_t> count;
-                     std::optional<double> number;
-                     (is_count ? count_into(count, std::llround(knob.least), std::llround(knob.most)) : number_into(number, knob.least, knob.most))(text);
-                     given[knob.name] = number.value_or(static_cast<double>(count.value_or(0)));
-                   });
+  arguments.option(
+      {"--" + knob.name, is_count ? "N" : "NUMBER",
+       fmt::format("{} (default: {})", help,
+                   is_count ? format_count(std::llround(knob.standard)) : fmt::to_string(knob.standard))},
+      [&, is_count](const std::string& text) {
+        std::optional<std::int64_t> count;
+        std::optional<double> number;
+        (is_count ? count_into(count, std::llround(knob.least), std::llround(knob.most))
+                  : number_into(number, knob.least, knob.most))(text);
+        given[knob.name] = number.value_or(static_cast<double>(count.value_or(0)));
+      });
 }
 
 }  // namespace
@@ -57,9 +61,11 @@ void declare_setup(Arguments& arguments, train::Setup& setup, const std::string&
                    });
   arguments.option({"--price", "PER_HOUR", "What this machine costs, in dollars"},
                    number_into(setup.price_per_hour, 0, 1e6));
-  arguments.option({"--rom", "GAME|FILE", "dqn-breakout: another Atari game, its ROM, or catch"}, text_into(setup.data));
+  arguments.option({"--rom", "GAME|FILE", "dqn-breakout: another Atari game, its ROM, or catch"},
+                   text_into(setup.data));
   for (const workloads::Definition& definition : workloads::definitions()) {
-    for (const workloads::Knob& knob : definition.knobs) declare_knob(arguments, definition.name, knob, setup.knobs);
+    for (const workloads::Knob& knob : definition.knobs)
+      declare_knob(arguments, definition.name, knob, setup.knobs);
   }
 }
 

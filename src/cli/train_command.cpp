@@ -42,8 +42,9 @@ class TrainCommand final : public Command {
     arguments.option({"--evaluate-every", "STEPS",
                       "How often to test (default: so that it takes under a tenth of the time)"},
                      count_into(options_.evaluate_every_steps, 1, kMostSteps));
-    arguments.option({"--checkpoint-every", "STEPS|DURATION", "How often to save (default: 1min; DQN: 250,000)"},
-                     [this](const std::string& text) { options_.checkpoint_every = parse_interval(text); });
+    arguments.option(
+        {"--checkpoint-every", "STEPS|DURATION", "How often to save (default: 1min; DQN: 250,000)"},
+        [this](const std::string& text) { options_.checkpoint_every = parse_interval(text); });
     survival_.declare(arguments);
     arguments.option({"--out", "RUN", "The run's folder (default: runs/WORKLOAD)"}, text_into(options_.out));
     arguments.option({"--name", "TEXT", "The run's name in tables (default: its folder's)"},

@@ -14,11 +14,13 @@ namespace fs = std::filesystem;
 // Also as Gym names them: "ALE/SpaceInvaders-v5", "BreakoutDeterministic-v4".
 std::string plain_name(std::string name) {
   if (name.starts_with("ALE/")) name.erase(0, 4);
-  for (const char* ending : {"Deterministic-v", "NoFrameskip-v", "-v"}) name = name.substr(0, name.find(ending));
+  for (const char* ending : {"Deterministic-v", "NoFrameskip-v", "-v"})
+    name = name.substr(0, name.find(ending));
   return letters_and_digits(name);
 }
 
-std::optional<fs::path> rom_in(const fs::path& folder, const std::string& name, std::vector<std::string>& others) {
+std::optional<fs::path> rom_in(const fs::path& folder, const std::string& name,
+                               std::vector<std::string>& others) {
   std::error_code is_absent;
   for (const fs::path& file : fs::directory_iterator(folder, is_absent)) {
     if (file.extension() != ".bin") continue;
@@ -37,7 +39,9 @@ fs::path find_rom(const std::string& name) {
     if (const auto rom = rom_in(folder / "ale_py/roms", name, others)) return *rom;
   }
   if (others.empty())
-    throw BadInput("the ROM of {} is missing. Run `pip install ale-py`, which has it, or give its file with --rom", name);
+    throw BadInput(
+        "the ROM of {} is missing. Run `pip install ale-py`, which has it, or give its file with --rom",
+        name);
   std::ranges::sort(others);
   throw BadInput("there is no game or ROM file '{}'{}", name, did_you_mean(name, others));
 }
@@ -48,8 +52,10 @@ std::unique_ptr<Game> open_game(const std::string& name, std::uint32_t seed) {
   if (letters_and_digits(name) == kCatch) return make_catch(seed);
   const std::optional<fs::path> worker = find_on_path(own_program().parent_path() / "trainfare-atari");
   if (!worker) {
-    throw BadInput("the Atari emulator, trainfare-atari, is not in {}. `make` fetches and builds it; --rom catch needs none",
-                   own_program().parent_path().string());
+    throw BadInput(
+        "the Atari emulator, trainfare-atari, is not in {}. `make` fetches and builds it; --rom catch needs "
+        "none",
+        own_program().parent_path().string());
   }
   return make_atari(*worker, find_rom(name));
 }

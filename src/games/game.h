@@ -47,7 +47,8 @@ class Game {
 
 inline constexpr std::string_view kCatch = "catch";
 
-// `name` is "catch", an Atari game's name or its ROM file. Throws BadInput, saying how to get what is missing.
+// `name` is "catch", an Atari game's name or its ROM file. Throws BadInput, saying how to get what is
+// missing.
 std::unique_ptr<Game> open_game(const std::string& name, std::uint32_t seed);
 
 // Balls fall from random places, and a paddle wins a point for each that it catches. Needs no emulator.

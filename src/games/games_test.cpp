@@ -11,7 +11,8 @@ namespace {
 
 Frame noisy_frame(std::int64_t number) {
   Frame frame{};
-  for (std::uint32_t i = 0; i < 40; ++i) frame[RandomKey(1).fold(number).below(i, frame.size())] = static_cast<std::uint8_t>(i + 1);
+  for (std::uint32_t i = 0; i < 40; ++i)
+    frame[RandomKey(1).fold(number).below(i, frame.size())] = static_cast<std::uint8_t>(i + 1);
   return frame;
 }
 

@@ -23,19 +23,22 @@ std::uint16_t packed_bytes_of(const char* entry) {
 }  // namespace
 
 void Stack::push(const Frame& newest) {
-  for (std::size_t i = 0; i < pixels.size(); ++i) pixels[i] = (pixels[i] >> 8U) | (std::uint32_t{newest[i]} << 24U);
+  for (std::size_t i = 0; i < pixels.size(); ++i)
+    pixels[i] = (pixels[i] >> 8U) | (std::uint32_t{newest[i]} << 24U);
 }
 
 Frame Stack::newest() const {
   Frame frame;
-  std::ranges::transform(pixels, frame.begin(), [](std::uint32_t four) { return static_cast<std::uint8_t>(four >> 24U); });
+  std::ranges::transform(pixels, frame.begin(),
+                         [](std::uint32_t four) { return static_cast<std::uint8_t>(four >> 24U); });
   return frame;
 }
 
 void Replay::append(const Frame& frame) {
   std::array<char, kHeaderBytes + LZ4_COMPRESSBOUND(kFrameBytes)> entry{};
-  const auto bytes = static_cast<std::uint16_t>(LZ4_compress_default(
-      reinterpret_cast<const char*>(frame.data()), entry.data() + kHeaderBytes, kFrameBytes, LZ4_COMPRESSBOUND(kFrameBytes)));
+  const auto bytes = static_cast<std::uint16_t>(
+      LZ4_compress_default(reinterpret_cast<const char*>(frame.data()), entry.data() + kHeaderBytes,
+                           kFrameBytes, LZ4_COMPRESSBOUND(kFrameBytes)));
   std::memcpy(entry.data() + 3, &bytes, sizeof bytes);
   if (end_ % kChunkEntries == 0) {
     if (!chunks_.empty()) chunks_.back().bytes.shrink_to_fit();
@@ -69,7 +72,8 @@ Move Replay::move(std::int64_t position) const {
 Frame Replay::frame(std::int64_t position) const {
   Frame pixels;
   const char* header = entry(position);
-  if (LZ4_decompress_safe(header + kHeaderBytes, reinterpret_cast<char*>(pixels.data()), packed_bytes_of(header), kFrameBytes) != kFrameBytes)
+  if (LZ4_decompress_safe(header + kHeaderBytes, reinterpret_cast<char*>(pixels.data()),
+                          packed_bytes_of(header), kFrameBytes) != kFrameBytes)
     throw Error("entry {} of the replay memory is damaged", position);
   return pixels;
 }
@@ -96,7 +100,8 @@ Move Replay::transition(std::int64_t position, Stack& state, Stack& next_state) 
   }
   frames.back() = frame(position + 1);
   for (std::size_t i = 0; i < state.pixels.size(); ++i) {
-    const std::uint32_t shared = frames[1][i] | (std::uint32_t{frames[2][i]} << 8U) | (std::uint32_t{frames[3][i]} << 16U);
+    const std::uint32_t shared =
+        frames[1][i] | (std::uint32_t{frames[2][i]} << 8U) | (std::uint32_t{frames[3][i]} << 16U);
     state.pixels[i] = frames[0][i] | (shared << 8U);
     next_state.pixels[i] = shared | (std::uint32_t{frames[4][i]} << 24U);
   }
@@ -109,9 +114,11 @@ void Replay::restore(std::int64_t entries, const std::function<std::string(std::
   for (std::int64_t number = first_chunk(); number * kChunkEntries < end_; ++number) {
     Chunk& chunk = chunks_.emplace_back(read(number));
     std::size_t start = 0;
-    for (; start + kHeaderBytes <= chunk.bytes.size(); start += kHeaderBytes + packed_bytes_of(&chunk.bytes[start]))
+    for (; start + kHeaderBytes <= chunk.bytes.size();
+         start += kHeaderBytes + packed_bytes_of(&chunk.bytes[start]))
       chunk.starts.push_back(static_cast<std::uint32_t>(start));
-    if (start != chunk.bytes.size() || std::ssize(chunk.starts) != std::min(kChunkEntries, end_ - (number * kChunkEntries)))
+    if (start != chunk.bytes.size() ||
+        std::ssize(chunk.starts) != std::min(kChunkEntries, end_ - (number * kChunkEntries)))
       throw BadInput("chunk {} of the checkpoint's replay memory does not hold its entries", number);
   }
 }

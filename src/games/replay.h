@@ -57,7 +57,8 @@ class Replay {
   };
   [[nodiscard]] const std::deque<Chunk>& chunks() const { return chunks_; }
   [[nodiscard]] std::int64_t first_chunk() const { return begin() / kChunkEntries; }
-  // Gives read(number) for each chunk of a memory that had `entries` appended. Throws BadInput if one is damaged.
+  // Gives read(number) for each chunk of a memory that had `entries` appended. Throws BadInput if one is
+  // damaged.
   void restore(std::int64_t entries, const std::function<std::string(std::int64_t)>& read);
 
  private:

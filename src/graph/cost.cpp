@@ -38,7 +38,8 @@ std::vector<OperationCost> operation_costs(const Graph& graph, const Variables& 
   for (const Update& update : graph.updates()) {
     const Variable& parameter = variables[update.parameter];
     constexpr std::array kKinds{"sgd_update", "adam_update", "rmsprop_update"};
-    costs.push_back({parameter.name, kKinds.at(update.rule.index()), 0, (1 + (2 * std::ssize(update.rewritten()))) * parameter.type().bytes()});
+    costs.push_back({parameter.name, kKinds.at(update.rule.index()), 0,
+                     (1 + (2 * std::ssize(update.rewritten()))) * parameter.type().bytes()});
   }
   return costs;
 }

@@ -36,17 +36,24 @@ struct Derivative {
   Value operator()(const op::MaxPool& pool) const {
     return emit(op::MaxPoolGradient{pool.window}, {operands[0], self, g});
   }
-  Value operator()(const op::AveragePool& pool) const { return emit(op::AveragePoolGradient{pool.window}, {g}); }
-  Value operator()(const op::Subsample& subsample) const { return emit(op::SubsampleGradient{subsample.offset}, {g}); }
+  Value operator()(const op::AveragePool& pool) const {
+    return emit(op::AveragePoolGradient{pool.window}, {g});
+  }
+  Value operator()(const op::Subsample& subsample) const {
+    return emit(op::SubsampleGradient{subsample.offset}, {g});
+  }
   Value operator()(const op::BatchNorm& norm) const {
-    if (!*shared) *shared = graph->append(op::BatchNormSums{norm.epsilon}, {operands[0], operands[1], g}, graph->type(operands[1]));
+    if (!*shared)
+      *shared = graph->append(op::BatchNormSums{norm.epsilon}, {operands[0], operands[1], g},
+                              graph->type(operands[1]));
     const Value sums = shared->value_or(g);
     if (operand > 0) return graph->sum_of_groups(sums, {.member = operand == 2 ? 1 : 0});
     return emit(op::BatchNormInputGradient{norm.epsilon}, {operands[0], operands[1], g, operands[2], sums});
   }
   Value operator()(const op::Concatenate& /*concatenate*/) const {
     op::Slice slice;
-    for (std::size_t earlier = 0; earlier < operand; ++earlier) slice.first += graph->type(operands[earlier]).shape.back();
+    for (std::size_t earlier = 0; earlier < operand; ++earlier)
+      slice.first += graph->type(operands[earlier]).shape.back();
     return emit(slice, {g});
   }
   Value operator()(const op::LocalResponseNorm& norm) const {
@@ -104,8 +111,8 @@ std::vector<Value> gradients(Graph& graph, Value result, Value result_gradient,
     for (std::size_t operand = node.operands.size(); operand-- > 0;) {
       const Value target = node.operands[operand];
       if (!dependent.contains(target)) continue;
-      const Value part =
-          std::visit(Derivative{&graph, Value{i}, node.operands, operand, own->second, &shared}, node.operation);
+      const Value part = std::visit(
+          Derivative{&graph, Value{i}, node.operands, operand, own->second, &shared}, node.operation);
       const auto [sum, is_first] = gradient_of.try_emplace(target, part);
       if (!is_first) sum->second = graph.add(sum->second, part);
     }

@@ -51,7 +51,9 @@ Value Graph::read(const Variables& variables, VariableId id) {
   return reads_[id];
 }
 
-Value Graph::constant(float value, Shape shape) { return append(op::Constant{value}, {}, {DType::f32, std::move(shape)}); }
+Value Graph::constant(float value, Shape shape) {
+  return append(op::Constant{value}, {}, {DType::f32, std::move(shape)});
+}
 
 Value Graph::step_scalar(std::function<double(std::int64_t)> at) {
   return append(op::StepScalar{std::move(at)}, {}, {});
@@ -106,12 +108,15 @@ Value Graph::relu(Value x) { return append(op::Relu{}, {x}, activation(op::Relu:
 Value Graph::pool(Operation operation, Value images, const Window& window) {
   const TensorType& x = activation(name_of(operation), images);
   const Geometry at = geometry_of(window, x.shape);
-  return append(std::move(operation), {images}, {x.dtype, {at.batch, at.output.rows, at.output.columns, at.channels}});
+  return append(std::move(operation), {images},
+                {x.dtype, {at.batch, at.output.rows, at.output.columns, at.channels}});
 }
 
 Value Graph::max_pool(Value images, Window window) { return pool(op::MaxPool{window}, images, window); }
 
-Value Graph::average_pool(Value images, Window window) { return pool(op::AveragePool{window}, images, window); }
+Value Graph::average_pool(Value images, Window window) {
+  return pool(op::AveragePool{window}, images, window);
+}
 
 Value Graph::subsample(Value images, std::int64_t offset) {
   expect(offset == 0 || offset == 1, op::Subsample::kName, "an offset of 0 or 1", type(images));
@@ -120,16 +125,20 @@ Value Graph::subsample(Value images, std::int64_t offset) {
 
 Value Graph::batch_moments(Value x, std::int64_t examples_per_group) {
   const TensorType& in = activation(op::BatchMoments::kName, x);
-  expect(examples_per_group > 0 && in.shape[0] % examples_per_group == 0, op::BatchMoments::kName, fmt::format("whole groups of {}", examples_per_group), in);
-  return append(op::BatchMoments{}, {x}, {DType::f32, {in.shape[0] / examples_per_group, 2, in.shape.back()}});
+  expect(examples_per_group > 0 && in.shape[0] % examples_per_group == 0, op::BatchMoments::kName,
+         fmt::format("whole groups of {}", examples_per_group), in);
+  return append(op::BatchMoments{}, {x},
+                {DType::f32, {in.shape[0] / examples_per_group, 2, in.shape.back()}});
 }
 
 Value Graph::batch_norm(Value x, Value moments, Value scale, Value offset, float epsilon) {
-  expect((*this)[moments].as<op::BatchMoments>() != nullptr && (*this)[moments].operands[0] == x, op::BatchNorm::kName, "the moments of its input", type(moments));
+  expect((*this)[moments].as<op::BatchMoments>() != nullptr && (*this)[moments].operands[0] == x,
+         op::BatchNorm::kName, "the moments of its input", type(moments));
   return per_channel(op::BatchNorm{epsilon}, {x, moments, scale, offset}, 2);
 }
 
-Value Graph::stored_batch_norm(Value x, Value mean, Value variance, Value scale, Value offset, float epsilon) {
+Value Graph::stored_batch_norm(Value x, Value mean, Value variance, Value scale, Value offset,
+                               float epsilon) {
   return per_channel(op::StoredBatchNorm{epsilon}, {x, mean, variance, scale, offset}, 1);
 }
 
@@ -183,9 +192,13 @@ Value Graph::score(Operation operation, std::vector<Value> logits_labels_and_mor
   return append(std::move(operation), std::move(logits_labels_and_more), {});
 }
 
-Value Graph::cross_entropy(Value logits, Value labels, op::CrossEntropy how) { return score(how, {logits, labels}); }
+Value Graph::cross_entropy(Value logits, Value labels, op::CrossEntropy how) {
+  return score(how, {logits, labels});
+}
 
-Value Graph::count_correct(Value logits, Value labels, std::int64_t top) { return score(op::CountCorrect{top}, {logits, labels}); }
+Value Graph::count_correct(Value logits, Value labels, std::int64_t top) {
+  return score(op::CountCorrect{top}, {logits, labels});
+}
 
 Value Graph::bellman_targets(Value choosing_values, Value values, Value rewards, Value discounts) {
   constexpr std::string_view kName = op::BellmanTargets::kName;

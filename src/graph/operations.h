@@ -123,7 +123,8 @@ struct AveragePoolGradient {
   Window window;
 };
 
-// (images): pixels (2i + offset, 2j + offset), half as many each way, rounded up. Those past the edge are zero.
+// (images): pixels (2i + offset, 2j + offset), half as many each way, rounded up. Those past the edge are
+// zero.
 struct Subsample {
   static constexpr std::string_view kName = "subsample";
   std::int64_t offset = 0;
@@ -218,20 +219,20 @@ struct CrossEntropyGradient {
   static constexpr std::string_view kName = "cross_entropy_gradient";
   CrossEntropy loss;
 };
-// (logits, labels): how many labels are among the `top` highest logits, as an f32 scalar. Of equal logits, the
-// first is the higher.
+// (logits, labels): how many labels are among the `top` highest logits, as an f32 scalar. Of equal logits,
+// the first is the higher.
 struct CountCorrect {
   static constexpr std::string_view kName = "count_correct";
   std::int64_t top = 1;
 };
 
-// (choosing values, values, rewards, discounts): each example's reward, plus its discount times its value at the
-// place of the first of its highest choosing values. The result is f32, and a constant to gradients.
+// (choosing values, values, rewards, discounts): each example's reward, plus its discount times its value at
+// the place of the first of its highest choosing values. The result is f32, and a constant to gradients.
 struct BellmanTargets {
   static constexpr std::string_view kName = "bellman_targets";
 };
-// (values, places, targets): with e the value at an example's place less its target, the mean of e^2 / 2 where
-// |e| < 1, and of |e| - 1/2 elsewhere. A negative place counts as zero.
+// (values, places, targets): with e the value at an example's place less its target, the mean of e^2 / 2
+// where |e| < 1, and of |e| - 1/2 elsewhere. A negative place counts as zero.
 struct HuberLoss {
   static constexpr std::string_view kName = "huber_loss";
 };
@@ -257,9 +258,12 @@ using Operation =
     std::variant<op::Input, op::Read, op::Constant, op::StepScalar, op::ScalePixels, op::AugmentImages,
                  op::Convolution, op::ConvolutionInputGradient, op::ConvolutionFilterGradient, op::Dense,
                  op::DenseInputGradient, op::DenseWeightGradient, op::BiasAdd, op::BiasGradient, op::Relu,
-                 op::ReluGradient, op::MaxPool, op::MaxPoolGradient, op::AveragePool, op::AveragePoolGradient, op::Subsample, op::SubsampleGradient, op::BatchMoments, op::BatchNorm, op::BatchNormSums, op::BatchNormInputGradient, op::SumOfGroups, op::StoredBatchNorm, op::LocalResponseNorm,
-                 op::LocalResponseNormGradient, op::Dropout, op::Reshape, op::Concatenate, op::Slice, op::Add, op::CrossEntropy,
-                 op::CrossEntropyGradient, op::CountCorrect, op::BellmanTargets, op::HuberLoss, op::HuberLossGradient, op::L2Penalty, op::L2PenaltyGradient>;
+                 op::ReluGradient, op::MaxPool, op::MaxPoolGradient, op::AveragePool, op::AveragePoolGradient,
+                 op::Subsample, op::SubsampleGradient, op::BatchMoments, op::BatchNorm, op::BatchNormSums,
+                 op::BatchNormInputGradient, op::SumOfGroups, op::StoredBatchNorm, op::LocalResponseNorm,
+                 op::LocalResponseNormGradient, op::Dropout, op::Reshape, op::Concatenate, op::Slice, op::Add,
+                 op::CrossEntropy, op::CrossEntropyGradient, op::CountCorrect, op::BellmanTargets,
+                 op::HuberLoss, op::HuberLossGradient, op::L2Penalty, op::L2PenaltyGradient>;
 
 std::string_view name_of(const Operation& operation);
 

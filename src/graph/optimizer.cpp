@@ -36,7 +36,9 @@ std::map<VariableId, float> take_penalties(const Graph& graph, Value& loss) {
 
 double LearningRate::at(std::int64_t step) const {
   const std::int64_t decays = step / steps_per_decay;
-  return std::max(least, initial * (step < warmup_steps ? static_cast<double>(step) / static_cast<double>(warmup_steps) : std::pow(decay, static_cast<double>(decays))));
+  return std::max(
+      least, initial * (step < warmup_steps ? static_cast<double>(step) / static_cast<double>(warmup_steps)
+                                            : std::pow(decay, static_cast<double>(decays))));
 }
 
 std::vector<Slope> slopes_of(Graph& graph, const Variables& variables, Value loss, float share) {
@@ -46,11 +48,13 @@ std::vector<Slope> slopes_of(Graph& graph, const Variables& variables, Value los
   std::map<VariableId, float> l2_strengths = take_penalties(graph, loss);
   const std::vector<Value> found = gradients(graph, loss, graph.constant(share), reads);
   std::vector<Slope> slopes(parameters.size());
-  for (std::size_t i = 0; i < slopes.size(); ++i) slopes[i] = {parameters[i], found[i], l2_strengths[parameters[i]]};
+  for (std::size_t i = 0; i < slopes.size(); ++i)
+    slopes[i] = {parameters[i], found[i], l2_strengths[parameters[i]]};
   return slopes;
 }
 
-std::vector<Slope> accumulate(std::vector<Slope> slopes, Variables& variables, Graph& piece, Graph& last, Graph& clear) {
+std::vector<Slope> accumulate(std::vector<Slope> slopes, Variables& variables, Graph& piece, Graph& last,
+                              Graph& clear) {
   for (Graph* graph : {&piece, &last, &clear}) graph->begin_layer("sums");
   for (Slope& slope : slopes) {
     const Variable own = variables[slope.variable];
@@ -62,7 +66,8 @@ std::vector<Slope> accumulate(std::vector<Slope> slopes, Variables& variables, G
   return slopes;
 }
 
-void descend(Graph& graph, Variables& variables, const std::vector<Slope>& slopes, const Optimizer& optimizer) {
+void descend(Graph& graph, Variables& variables, const std::vector<Slope>& slopes,
+             const Optimizer& optimizer) {
   graph.begin_layer("optimizer");
   const Value rate =
       graph.step_scalar([optimizer](std::int64_t step) { return corrected_rate(optimizer, step); });
@@ -79,11 +84,16 @@ void descend(Graph& graph, Variables& variables, const std::vector<Slope>& slope
     const auto add_state = [&](const char* suffix, Initializer initializer, Role role) {
       return variables.add({parameter.name + suffix, parameter.shape, initializer, role});
     };
-    Update update{.parameter = slope.variable, .gradient = slope.gradient, .l2_strength = slope.l2_strength, .rate = rate};
+    Update update{.parameter = slope.variable,
+                  .gradient = slope.gradient,
+                  .l2_strength = slope.l2_strength,
+                  .rate = rate};
     if (slope.plain_rate) {
       update.rate = graph.constant(*slope.plain_rate);
     } else if (const auto* rms = std::get_if<RmsProp>(&optimizer.method)) {
-      update.rule = RmsPropRule{.decay = rms->decay, .momentum = rms->momentum, .epsilon = rms->epsilon,
+      update.rule = RmsPropRule{.decay = rms->decay,
+                                .momentum = rms->momentum,
+                                .epsilon = rms->epsilon,
                                 .a = add_state(".rms_a", Fill{1}, Role::optimizer_state),
                                 .u = add_state(".rms_u", Fill{0}, Role::optimizer_state)};
     } else if (const auto* adam = std::get_if<Adam>(&optimizer.method)) {

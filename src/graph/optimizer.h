@@ -27,7 +27,8 @@ struct Adam {
   double epsilon = 1e-8;
 };
 
-// TensorFlow's form: the mean square starts at 1, epsilon is inside the root, and the rate inside the momentum.
+// TensorFlow's form: the mean square starts at 1, epsilon is inside the root, and the rate inside the
+// momentum.
 struct RmsProp {
   double decay = 0.9;
   double momentum = 0.9;
@@ -49,24 +50,31 @@ struct Slope {
   std::optional<float> plain_rate;  // In place of the optimizer.
 };
 
-// Those of `loss` for every parameter. Gradients are multiplied by `share`, so that those of a batch's pieces add
-// up to the whole batch's.
+// Those of `loss` for every parameter. Gradients are multiplied by `share`, so that those of a batch's pieces
+// add up to the whole batch's.
 std::vector<Slope> slopes_of(Graph& graph, const Variables& variables, Value loss, float share);
 
-// Moves `statistic` by `gain` of the way to a value. As a slope, that is summed over pieces and ranks like any other.
-inline Slope pull_towards(VariableId statistic, Value negated_value, float gain) { return {statistic, negated_value, 1, gain}; }
+// Moves `statistic` by `gain` of the way to a value. As a slope, that is summed over pieces and ranks like
+// any other.
+inline Slope pull_towards(VariableId statistic, Value negated_value, float gain) {
+  return {statistic, negated_value, 1, gain};
+}
 
-// The optimizer's own state joins `variables` as NAME.adam_m, NAME.adam_v, NAME.rms_a, NAME.rms_u and NAME.average.
-void descend(Graph& graph, Variables& variables, const std::vector<Slope>& slopes, const Optimizer& optimizer);
+// The optimizer's own state joins `variables` as NAME.adam_m, NAME.adam_v, NAME.rms_a, NAME.rms_u and
+// NAME.average.
+void descend(Graph& graph, Variables& variables, const std::vector<Slope>& slopes,
+             const Optimizer& optimizer);
 
 // Makes each step of `graph` lower `loss` by changing every parameter.
-inline void minimize(Graph& graph, Variables& variables, Value loss, const Optimizer& optimizer, float share = 1) {
+inline void minimize(Graph& graph, Variables& variables, Value loss, const Optimizer& optimizer,
+                     float share = 1) {
   descend(graph, variables, slopes_of(graph, variables, loss, share), optimizer);
 }
 
-// For a batch in pieces. Each call of `piece` adds its slopes to NAME.sum, and each call of `clear` zeroes those.
-// Returns the sums, as slopes in `last`.
-std::vector<Slope> accumulate(std::vector<Slope> slopes, Variables& variables, Graph& piece, Graph& last, Graph& clear);
+// For a batch in pieces. Each call of `piece` adds its slopes to NAME.sum, and each call of `clear` zeroes
+// those. Returns the sums, as slopes in `last`.
+std::vector<Slope> accumulate(std::vector<Slope> slopes, Variables& variables, Graph& piece, Graph& last,
+                              Graph& clear);
 
 // The variable that holds the moving average of a parameter.
 VariableId average_of(const Variables& variables, VariableId parameter);

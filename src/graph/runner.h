@@ -30,7 +30,8 @@ template <std::size_t kCount>
 std::array<float, kCount> run_for_scalars(Runner& runner, std::string_view entry, Call call) {
   std::array<float, kCount> scalars{};
   std::array<std::span<std::byte>, kCount> outputs;
-  for (std::size_t i = 0; i < kCount; ++i) outputs.at(i) = std::as_writable_bytes(std::span(scalars).subspan(i, 1));
+  for (std::size_t i = 0; i < kCount; ++i)
+    outputs.at(i) = std::as_writable_bytes(std::span(scalars).subspan(i, 1));
   call.outputs = outputs;
   runner.run(entry, call);
   return scalars;

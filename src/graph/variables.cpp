@@ -64,8 +64,10 @@ void Variables::write_initial_values(VariableId id, std::uint32_t seed, std::spa
   std::uint32_t index = 0;
   std::visit(Overloaded{[&](Fill fill) { std::ranges::fill(values, fill.value); },
                         [&](CopyOf copy) { write_initial_values(copy.source, seed, values); },
-                        [&](Uniform range) { for (float& value : values) value = range.limit * ((2 * key.uniform(index++)) - 1); },
-[&](TruncatedNormal normal) {
+                        [&](Uniform range) {
+                          for (float& value : values) value = range.limit * ((2 * key.uniform(index++)) - 1);
+                        },
+                        [&](TruncatedNormal normal) {
                           for (float& value : values)
                             value = normal.sigma * truncated_normal(key.fold(index++));
                         }},

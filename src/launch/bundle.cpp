@@ -19,7 +19,8 @@ void make_bundle(const std::filesystem::path& folder) {
     fs::copy_file(from, to);
   };
   copy(own_program(), folder / "bin/trainfare");
-  if (const auto worker = find_on_path(own_program().parent_path() / "trainfare-atari")) copy(*worker, folder / "bin/trainfare-atari");
+  if (const auto worker = find_on_path(own_program().parent_path() / "trainfare-atari"))
+    copy(*worker, folder / "bin/trainfare-atari");
   if (const auto rclone = find_on_path(store::rclone_program())) copy(*rclone, folder / "bin/rclone");
 
   std::vector<fs::path> libraries;

@@ -11,11 +11,11 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/json.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "launch/job_command.h"
 #include "record/run_record.h"
-#include "base/system.h"
 
 namespace trainfare::launch {
 namespace {

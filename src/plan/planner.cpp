@@ -138,8 +138,9 @@ class Planner {
     const RunRecord& basis = *prediction->basis;
     // Pauses keep their share: most are evaluation, which speeds up as the step does.
     const double pause_share = basis.pause_seconds_per_step.value_or(0) / basis.seconds_per_step.value_or(1);
-    const Stretch stretch{prediction->step_seconds.times(basis.steady_steps_in(work_.steps) * (1 + pause_share)),
-                          basis.startup_seconds.value_or(0), request_->save_seconds, work_.is_a_guess};
+    const Stretch stretch{
+        prediction->step_seconds.times(basis.steady_steps_in(work_.steps) * (1 + pause_share)),
+        basis.startup_seconds.value_or(0), request_->save_seconds, work_.is_a_guess};
     const std::vector<SpotMarket>& markets = built_in_spot_markets();
     const auto itinerary = itinerary_of(
         stretch, offer,
@@ -191,7 +192,8 @@ class Planner {
       std::optional<Option> option = option_of(offer, known->second);
       if (!option && is_custom) unpredicted_.insert(offer.device);
       // An agent and its emulator take turns, on one device.
-      if (!option || (plan_.step_unit == record::kEnvironmentStep && option->has(Caveat::several_devices) && !is_custom))
+      if (!option ||
+          (plan_.step_unit == record::kEnvironmentStep && option->has(Caveat::several_devices) && !is_custom))
         continue;
       if (option->has(Caveat::too_little_memory)) {
         too_small.insert(offer.device);

@@ -96,8 +96,11 @@ void Predictor::take_profile() {
   if (method_ == Method::operations && autocasts(run, precision))
     notes_.push_back(fmt::format("{} ran in fp32; predictions are for autocast in {}.", run.name, precision));
   if (method_ == Method::operations && run.environment_seconds_per_step) {
-    notes_.push_back(fmt::format("The emulator and the replay memory take {} of each step on any device, so a GPU gains at most {:.1f} times.",
-                                 format_seconds(run.host_seconds_per_step()), run.seconds_per_step.value_or(0) / std::max(run.host_seconds_per_step(), 1e-9)));
+    notes_.push_back(
+        fmt::format("The emulator and the replay memory take {} of each step on any device, so a GPU gains "
+                    "at most {:.1f} times.",
+                    format_seconds(run.host_seconds_per_step()),
+                    run.seconds_per_step.value_or(0) / std::max(run.host_seconds_per_step(), 1e-9)));
   }
   if (method_ != Method::operations || !run.profile || !has_true_time(run)) return;
   const double input_seconds = job_->with_input(0, {});
@@ -146,8 +149,7 @@ void Predictor::hold_to_accelerators(const std::vector<std::size_t>& indices) {
   for (const std::size_t i : indices) {
     const RunRecord& run = (*runs_)[i];
     traits.push_back(traits_of_run(i, *device_of(run), run.seconds_per_step.value_or(0)));
-    fixed_seconds_ =
-        std::max(fixed_seconds_, run.host_seconds_per_step() * work_->own_steps_per_step[i]);
+    fixed_seconds_ = std::max(fixed_seconds_, run.host_seconds_per_step() * work_->own_steps_per_step[i]);
     fastest = std::min(fastest, seconds_of(i));
   }
   traits_ = mean_of(traits);
@@ -193,7 +195,10 @@ void Predictor::note_fixed_time() {
   const double share = fixed_seconds_ / seconds_of(lead_);
   if (share < 0.1) return;
   notes_.push_back(fmt::format("The job is {}{}-bound: a faster GPU gains at most {:.1f} times.",
-                               share < 0.5 ? "partly " : "", lead().environment_seconds_per_step ? "emulator" : lead().bottleneck == "host" ? "host" : "input",
+                               share < 0.5 ? "partly " : "",
+                               lead().environment_seconds_per_step ? "emulator"
+                               : lead().bottleneck == "host"       ? "host"
+                                                                   : "input",
                                1 / share));
 }
 
@@ -201,8 +206,8 @@ void Predictor::hold_to_processor() {
   const Device& k80 = devices::require("k80");
   const double speedup = std::exp(model_->log_cpu_over_k80);
   traits_ = traits_of_run(lead_, k80, lead().seconds_per_step.value_or(0) / speedup);
-  fixed_seconds_ = std::min(lead().host_seconds_per_step() * work_->own_steps_per_step[lead_],
-                            0.98 * seconds_of(lead_));
+  fixed_seconds_ =
+      std::min(lead().host_seconds_per_step() * work_->own_steps_per_step[lead_], 0.98 * seconds_of(lead_));
   measured_ = {{&k80, std::log((seconds_of(lead_) - fixed_seconds_) / speedup),
                 std::pow(std::log(kProcessorDoubt) / kNinetieth, 2)}};
   note_fixed_time();

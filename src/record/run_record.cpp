@@ -197,12 +197,14 @@ void RunRecord::note_step(std::optional<double> step_loss) {
   if (!step_loss) return;
   if (!first_loss) first_loss = step_loss;
   // The weight starts high, so that a short run's loss is not mostly that of its first steps.
-  loss = std::lerp(loss.value_or(*step_loss), *step_loss, std::max(0.1, 4.0 / static_cast<double>(steps + 3)));
+  loss =
+      std::lerp(loss.value_or(*step_loss), *step_loss, std::max(0.1, 4.0 / static_cast<double>(steps + 3)));
 }
 
 double RunRecord::steady_steps_in(double count) const {
   if (!warmup_steps || !warmup_seconds_per_step || !seconds_per_step) return count;
-  return count - (std::min(count, static_cast<double>(*warmup_steps)) * std::max(0.0, 1 - (*warmup_seconds_per_step / *seconds_per_step)));
+  return count - (std::min(count, static_cast<double>(*warmup_steps)) *
+                  std::max(0.0, 1 - (*warmup_seconds_per_step / *seconds_per_step)));
 }
 
 std::optional<double> RunRecord::cost_of(double spent_seconds) const {

@@ -42,7 +42,7 @@ struct Job {
   std::int64_t seed = 0;
   std::int64_t batch = 0;
   std::map<std::string, double> settings;  // The workload's own, by their flags' names.
-  std::optional<double> learning_rate;  // If it was overridden. It may change between stretches.
+  std::optional<double> learning_rate;     // If it was overridden. It may change between stretches.
 
   // How `other` differs, as "seed 0, not 1"; empty for the same job.
   [[nodiscard]] std::string difference_from(const Job& other) const;
@@ -159,7 +159,9 @@ struct RunRecord {
   // Whether every step so far was warm-up, so that the rate says little of the job's.
   [[nodiscard]] bool is_warming_up() const { return warmup_steps && steps <= *warmup_steps; }
   // What a step spends on its input and its environment, whatever the device.
-  [[nodiscard]] double host_seconds_per_step() const { return input_seconds_per_step.value_or(0) + environment_seconds_per_step.value_or(0); }
+  [[nodiscard]] double host_seconds_per_step() const {
+    return input_seconds_per_step.value_or(0) + environment_seconds_per_step.value_or(0);
+  }
   // How many steady steps take as long as the job's first `count`.
   [[nodiscard]] double steady_steps_in(double count) const;
   // Works out cost and time to target from the totals, the curve and the price. As in DAWNBench, the target

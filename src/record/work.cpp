@@ -87,8 +87,10 @@ EqualWork equal_work(const std::vector<RunRecord>& runs, const JobSize& size) {
     if (!run.seconds_per_step)
       throw BadInput("{} has no step time yet; let it run for a few steps", run.name);
     if (run.is_warming_up()) {
-      work.notes.push_back(fmt::format("{} has not begun to learn, so its steps are several times too quick; time it with `trainfare bench`, or train it past step {}.",
-                                       run.name, format_count(run.warmup_steps.value_or(0))));
+      work.notes.push_back(
+          fmt::format("{} has not begun to learn, so its steps are several times too quick; time it with "
+                      "`trainfare bench`, or train it past step {}.",
+                      run.name, format_count(run.warmup_steps.value_or(0))));
     }
     work.own_steps_per_step.push_back(own_steps_per_step(run, first, size, work.notes));
   }

@@ -39,7 +39,9 @@ void put_frame(GifFileType* gif, std::string_view before, std::string_view after
   constexpr int kHundredths = (100 + (record::Film::kFramesPerSecond / 2)) / record::Film::kFramesPerSecond;
   const GraphicsControlBlock control{DISPOSE_DO_NOT, false, kHundredths, NO_TRANSPARENT_COLOR};
   std::array<GifByteType, 4> extension{};
-  check_gif(EGifPutExtension(gif, GRAPHICS_EXT_FUNC_CODE, static_cast<int>(EGifGCBToExtension(&control, extension.data())), extension.data()));
+  check_gif(EGifPutExtension(gif, GRAPHICS_EXT_FUNC_CODE,
+                             static_cast<int>(EGifGCBToExtension(&control, extension.data())),
+                             extension.data()));
   const Box box(before, after, width);
   const int columns = kGifZoom * (box.right - box.left + 1);
   const int rows = kGifZoom * (box.bottom - box.top + 1);
@@ -60,7 +62,8 @@ std::string gif_of(const record::Film& film) {
     static_cast<std::string*>(gif->UserData)->append(data, data + size);
     return size;
   };
-  std::unique_ptr<GifFileType, decltype([](GifFileType* gif) { EGifCloseFile(gif, nullptr); })> gif(EGifOpen(&bytes, append, nullptr));
+  std::unique_ptr<GifFileType, decltype([](GifFileType* gif) { EGifCloseFile(gif, nullptr); })> gif(
+      EGifOpen(&bytes, append, nullptr));
   check_gif(gif ? GIF_OK : GIF_ERROR);
   std::array<GifColorType, 256> colours{};
   film.palette.copy(reinterpret_cast<char*>(colours.data()), sizeof colours);
@@ -73,7 +76,8 @@ std::string gif_of(const record::Film& film) {
   check_gif(EGifPutExtensionBlock(gif.get(), 3, "\1\0\0"));
   check_gif(EGifPutExtensionTrailer(gif.get()));
   std::string_view before;
-  for (const std::string& frame : film.frames) put_frame(gif.get(), std::exchange(before, frame), frame, film.width);
+  for (const std::string& frame : film.frames)
+    put_frame(gif.get(), std::exchange(before, frame), frame, film.width);
   gif.reset();
   return bytes;
 }

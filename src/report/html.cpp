@@ -19,7 +19,8 @@ std::string filled(std::string_view page, const std::map<std::string, std::strin
   std::string result;
   for (std::size_t start = page.find("{{"); start != std::string_view::npos; start = page.find("{{")) {
     const std::size_t end = page.find("}}", start);
-    result.append(page.substr(0, start)).append(markup.at(std::string(page.substr(start + 2, end - start - 2))));
+    result.append(page.substr(0, start))
+        .append(markup.at(std::string(page.substr(start + 2, end - start - 2))));
     page.remove_prefix(end + 2);
   }
   return result.append(page);

@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
-#include "report/table.h"
 #include "base/system.h"
+#include "report/table.h"
 
 namespace trainfare::report {
 namespace {

@@ -29,10 +29,13 @@ void add_results(Table& table, const RunRecord& run) {
   }
   if (run.top5_accuracy) table.add_row({"top 5", fmt::format("{:.2f}%", *run.top5_accuracy * 100)});
   if (!run.unreadable_images.empty()) {
-    table.add_row({"skipped", fmt::format("{} unreadable image{}, named in run.json", format_count(std::ssize(run.unreadable_images)), run.unreadable_images.size() > 1 ? "s" : "")});
+    table.add_row({"skipped", fmt::format("{} unreadable image{}, named in run.json",
+                                          format_count(std::ssize(run.unreadable_images)),
+                                          run.unreadable_images.size() > 1 ? "s" : "")});
   }
   if (run.reward && run.score) {
-    table.add_row({"reward", fmt::format("{} an episode, a game score of {}, while exploring", format_figure(*run.reward), format_figure(*run.score))});
+    table.add_row({"reward", fmt::format("{} an episode, a game score of {}, while exploring",
+                                         format_figure(*run.reward), format_figure(*run.score))});
   }
   if (run.loss && run.first_loss) {
     table.add_row({"loss", fmt::format("{:.3g}, from {:.3g} at the first step", *run.loss, *run.first_loss)});
@@ -40,7 +43,8 @@ void add_results(Table& table, const RunRecord& run) {
   if (run.target_accuracy && run.steps_to_target && run.seconds_to_target) {
     table.add_row(
         {"target",
-         with_cost(fmt::format("{:g}%{} reached at step {}, after {}", *run.target_accuracy * 100, run.target_metric == record::kTop5 ? " top-5" : "",
+         with_cost(fmt::format("{:g}%{} reached at step {}, after {}", *run.target_accuracy * 100,
+                               run.target_metric == record::kTop5 ? " top-5" : "",
                                format_count(*run.steps_to_target), format_seconds(*run.seconds_to_target)),
                    run.cost_to_target)});
   }
@@ -52,10 +56,13 @@ void add_timing(Table& table, const RunRecord& run) {
         {"step rate", fmt::format("{} steps/s ({} a step, {} GFLOP/s), measured", format_figure(1 / *seconds),
                                   format_seconds(*seconds), gigaflops_text(run))});
     if (run.environment_seconds_per_step) {
-      table.add_row({"emulator", fmt::format("{} of each step", format_seconds(*run.environment_seconds_per_step))});
+      table.add_row(
+          {"emulator", fmt::format("{} of each step", format_seconds(*run.environment_seconds_per_step))});
     }
     if (run.warmup_seconds_per_step && !run.is_warming_up()) {
-      table.add_row({"warm-up", fmt::format("{} steps/s for {} steps", format_figure(1 / *run.warmup_seconds_per_step), format_count(run.warmup_steps.value_or(0)))});
+      table.add_row(
+          {"warm-up", fmt::format("{} steps/s for {} steps", format_figure(1 / *run.warmup_seconds_per_step),
+                                  format_count(run.warmup_steps.value_or(0)))});
     }
     table.add_row({"limited by", fmt::format("{}; preparing input takes {:.1f}% of a step",
                                              run.bottleneck.value_or("unknown"),
@@ -99,8 +106,9 @@ std::string machine_text(const RunRecord& run) {
 
 std::string progress_text(const RunRecord& run, double steps_per_second, double seconds_left) {
   return fmt::format("{}/{}{}{}{} {} steps/s ETA {}", format_count(run.steps),
-                     format_count(run.total_steps.value_or(0)), run.loss ? fmt::format(" loss {:.3g}", *run.loss) : "",
- run.reward ? " reward " + format_figure(*run.reward) : "",
+                     format_count(run.total_steps.value_or(0)),
+                     run.loss ? fmt::format(" loss {:.3g}", *run.loss) : "",
+                     run.reward ? " reward " + format_figure(*run.reward) : "",
                      run.accuracy ? fmt::format(" acc {:.1f}%", *run.accuracy * 100) : "",
                      format_figure(steps_per_second), format_seconds(seconds_left));
 }

@@ -7,9 +7,9 @@
 #include "base/error.h"
 #include "base/helper_process.h"
 #include "base/secrets.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "store/remote.h"
-#include "base/system.h"
 
 namespace trainfare::store {
 namespace {
@@ -22,7 +22,8 @@ constexpr int kFolderNotFound = 3;
 bool has_google_credentials() {
   std::error_code ignored;
   return !environment_variable("GOOGLE_APPLICATION_CREDENTIALS").empty() ||
-         fs::exists(environment_variable("HOME") + "/.config/gcloud/application_default_credentials.json", ignored);
+         fs::exists(environment_variable("HOME") + "/.config/gcloud/application_default_credentials.json",
+                    ignored);
 }
 
 class RcloneRemote final : public Remote {
@@ -78,10 +79,12 @@ class RcloneRemote final : public Remote {
  private:
   void use_s3(const std::string& path) {
     root_ = ":s3:" + path;
-    const std::string endpoint = environment_variable("AWS_ENDPOINT_URL_S3").empty() ? environment_variable("AWS_ENDPOINT_URL")
-                                                                         : environment_variable("AWS_ENDPOINT_URL_S3");
-    const std::string region =
-        environment_variable("AWS_REGION").empty() ? environment_variable("AWS_DEFAULT_REGION") : environment_variable("AWS_REGION");
+    const std::string endpoint = environment_variable("AWS_ENDPOINT_URL_S3").empty()
+                                     ? environment_variable("AWS_ENDPOINT_URL")
+                                     : environment_variable("AWS_ENDPOINT_URL_S3");
+    const std::string region = environment_variable("AWS_REGION").empty()
+                                   ? environment_variable("AWS_DEFAULT_REGION")
+                                   : environment_variable("AWS_REGION");
     const bool is_amazon = endpoint.empty() && environment_variable("RCLONE_S3_ENDPOINT").empty();
     settings_.insert(settings_.end(), {"RCLONE_S3_ENV_AUTH=true",
                                        is_amazon ? "RCLONE_S3_PROVIDER=AWS" : "RCLONE_S3_PROVIDER=Other"});

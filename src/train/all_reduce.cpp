@@ -6,7 +6,9 @@
 
 namespace trainfare::train {
 
-AllReduce::AllReduce(Ranks& ranks, std::int64_t most_elements) : ranks_(&ranks) { buckets_.reserve(most_elements); }
+AllReduce::AllReduce(Ranks& ranks, std::int64_t most_elements) : ranks_(&ranks) {
+  buckets_.reserve(most_elements);
+}
 
 void AllReduce::gradient_ready(graph::VariableId /*parameter*/, std::span<float> gradient) {
   const double start = monotonic_seconds();

@@ -27,7 +27,8 @@ BenchResult bench(const BenchOptions& options, Observer& observer) {
 
   run.startup_seconds = monotonic_seconds() - began_at;
   const auto advance_towards = [&](std::int64_t last_step) {
-    for (const std::optional<float> loss : session.advance(run.steps, last_step - run.steps)) run.note_step(loss);
+    for (const std::optional<float> loss : session.advance(run.steps, last_step - run.steps))
+      run.note_step(loss);
     observer.stepped(run);
   };
   while (run.steps < session.course().warmup_steps) advance_towards(session.course().warmup_steps);

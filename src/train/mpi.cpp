@@ -12,8 +12,8 @@
 
 #include "base/error.h"
 #include "base/helper_process.h"
-#include "base/units.h"
 #include "base/system.h"
+#include "base/units.h"
 
 namespace trainfare::train {
 namespace {

@@ -16,7 +16,8 @@ namespace dqn = workloads::dqn;
 constexpr std::size_t kMostModelBytes = std::size_t{1} << 30U;
 
 // A run that is under way, or was killed, has its newest model only in a checkpoint.
-std::string newest_model(const std::filesystem::path& folder, record::RunRecord& run, std::vector<std::string>& warnings) {
+std::string newest_model(const std::filesystem::path& folder, record::RunRecord& run,
+                         std::vector<std::string>& warnings) {
   const store::CheckpointStore checkpoints(folder / kCheckpointsFolderName);
   const bool has_file = std::filesystem::exists(folder / kModelFileName);
   if (!has_file || run.status == record::status::kRunning) {
@@ -25,12 +26,15 @@ std::string newest_model(const std::filesystem::path& folder, record::RunRecord&
       return checkpoints.text_of(checkpoint->blob(kModelFileName));
     }
   }
-  if (!has_file) throw BadInput("{} has no model yet; `trainfare train` leaves one when it saves or is stopped", folder.string());
+  if (!has_file)
+    throw BadInput("{} has no model yet; `trainfare train` leaves one when it saves or is stopped",
+                   folder.string());
   return read_file(folder / kModelFileName, kMostModelBytes);
 }
 
 record::Results results_of(const std::vector<dqn::Episode>& episodes) {
-  record::Results results{.score = mean_of(episodes, &dqn::Episode::score), .reward = mean_of(episodes, &dqn::Episode::reward)};
+  record::Results results{.score = mean_of(episodes, &dqn::Episode::score),
+                          .reward = mean_of(episodes, &dqn::Episode::reward)};
   double squares = 0;
   for (const dqn::Episode& episode : episodes) {
     results.scores.push_back(episode.score);
@@ -48,9 +52,11 @@ Played play(const PlayOptions& options) {
   if (!run.job || run.job->workload != dqn::kName)
     throw BadInput("{} is no run of {}, so it has no agent to play", options.run.string(), dqn::kName);
   const record::Job job = *run.job;
-  const std::unique_ptr<games::Game> game = games::open_game(options.game.value_or(job.data), options.seed + 1);
+  const std::unique_ptr<games::Game> game =
+      games::open_game(options.game.value_or(job.data), options.seed + 1);
   if (game->checksum() != job.data_checksum)
-    throw BadInput("{} was trained on {}, and {} is another game", options.run.string(), job.data, options.game.value_or("that ROM now"));
+    throw BadInput("{} was trained on {}, and {} is another game", options.run.string(), job.data,
+                   options.game.value_or("that ROM now"));
 
   Played played;
   const dqn::Design design{.actions = game->actions(), .batch = 1};
@@ -70,7 +76,9 @@ Played play(const PlayOptions& options) {
   std::vector<dqn::Episode> random;
   std::vector<std::string> starts;  // To play one of them again, for the film.
   for (std::int64_t episode = 0; episode < options.episodes; ++episode) {
-    const auto watch = [&](const dqn::Episode& /*so_far*/) { options.progress(static_cast<double>(episode) / static_cast<double>(options.episodes)); };
+    const auto watch = [&](const dqn::Episode& /*so_far*/) {
+      options.progress(static_cast<double>(episode) / static_cast<double>(options.episodes));
+    };
     const auto at_random = [&](const games::Stack& /*stack*/, std::int64_t step) {
       return static_cast<int>(key.fold(episode).fold(step).below(2, game->actions()));
     };

@@ -9,8 +9,8 @@
 #include <set>
 
 #include "base/clock.h"
-#include "devices/host.h"
 #include "base/system.h"
+#include "devices/host.h"
 
 namespace trainfare::train {
 namespace {

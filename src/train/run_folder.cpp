@@ -24,7 +24,9 @@ void refuse_other_job(const record::RunRecord& run, const record::Job& job, cons
 }  // namespace
 
 RunFolder::RunFolder(const fs::path& path, const std::optional<store::Address>& store)
-    : path_(path), lock_(path, FolderLock::IfTaken::refuse), keeper_(path / kCheckpointsFolderName, 3, store) {}
+    : path_(path),
+      lock_(path, FolderLock::IfTaken::refuse),
+      keeper_(path / kCheckpointsFolderName, 3, store) {}
 
 RunFolder::Restored RunFolder::restore(const record::Job& job, Session& session,
                                        std::vector<std::string>& warnings) {
@@ -56,7 +58,8 @@ RunFolder::Restored RunFolder::restore(const record::Job& job, Session& session,
       session.executable().write(
           id, [&](std::span<float> values) { local.read(blob, std::as_writable_bytes(values)); });
     }
-    session.workload().restore([&](const std::string& name) { return local.text_of(restored.checkpoint->blob(name)); });
+    session.workload().restore(
+        [&](const std::string& name) { return local.text_of(restored.checkpoint->blob(name)); });
     session.share_variables();
   } else if (fs::exists(path_ / kModelFileName)) {
     throw BadInput(
@@ -76,7 +79,8 @@ void RunFolder::save_checkpoint(const record::RunRecord& run, const Session& ses
       checkpoint.blobs.push_back(local.put(session.variables()[id].name, std::as_bytes(values)));
     });
   }
-  for (const workloads::StatePiece& piece : session.workload().state()) checkpoint.blobs.push_back(local.put(piece.name, piece.bytes));
+  for (const workloads::StatePiece& piece : session.workload().state())
+    checkpoint.blobs.push_back(local.put(piece.name, piece.bytes));
   // The model is a header and chunks that are there already, so `fetch` gets it at no cost.
   store::Blob model = local.put(std::string(kModelFileName), bytes_of(safetensors_header(session)));
   for (const workloads::ModelTensor& tensor : session.workload().model()) {

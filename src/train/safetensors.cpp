@@ -23,7 +23,8 @@ void fields(json::Is<StoredTensor> auto& tensor, auto field) {
   field("data_offsets", tensor.data_offsets);
 }
 
-void read_safetensors(std::string_view contents, const graph::Variables& variables, backend::Executable& executable) try {
+void read_safetensors(std::string_view contents, const graph::Variables& variables,
+                      backend::Executable& executable) try {
   std::uint64_t length = 0;
   contents.remove_prefix(contents.copy(reinterpret_cast<char*>(&length), sizeof length));
   auto tensors = json::from_text<std::map<std::string, StoredTensor>>(contents.substr(0, length));
@@ -32,9 +33,12 @@ void read_safetensors(std::string_view contents, const graph::Variables& variabl
     const StoredTensor& tensor = tensors[variables[id].name];
     const graph::TensorType type = variables[id].type();
     const std::int64_t start = tensor.data_offsets.empty() ? -1 : tensor.data_offsets[0];
-    if (tensor.dtype != "F32" || tensor.shape != type.shape || start < 0 || start + type.bytes() > std::ssize(contents))
+    if (tensor.dtype != "F32" || tensor.shape != type.shape || start < 0 ||
+        start + type.bytes() > std::ssize(contents))
       throw BadInput("it lacks {} as {}", variables[id].name, type.to_string());
-    executable.write(id, [&](std::span<float> values) { contents.copy(reinterpret_cast<char*>(values.data()), values.size_bytes(), start); });
+    executable.write(id, [&](std::span<float> values) {
+      contents.copy(reinterpret_cast<char*>(values.data()), values.size_bytes(), start);
+    });
   }
 } catch (const BadInput& error) {
   throw BadInput("cannot use the run's model: {}", error.what());

@@ -18,9 +18,11 @@ struct Interval {
   [[nodiscard]] double steps_between(double seconds_per_step) const;
 };
 
-// A round number of steps, or of epochs, that keeps evaluation under about a tenth of the run, and the curve under about
-// a thousand points. It depends on no clock, so a run with a target always stops at the same step.
+// A round number of steps, or of epochs, that keeps evaluation under about a tenth of the run, and the curve
+// under about a thousand points. It depends on no clock, so a run with a target always stops at the same
+// step.
 std::int64_t default_evaluation_steps(std::int64_t test_examples, std::int64_t batch,
-                                      std::int64_t total_steps, std::optional<std::int64_t> steps_per_epoch = {});
+                                      std::int64_t total_steps,
+                                      std::optional<std::int64_t> steps_per_epoch = {});
 
 }  // namespace trainfare::train

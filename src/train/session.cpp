@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <array>
 
+#include <fmt/ranges.h>
+#include <cmath>
+#include <sstream>
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/system.h"
 #include "base/units.h"
 #include "devices/catalog.h"
 #include "devices/host.h"
 #include "graph/cost.h"
-#include "base/system.h"
-#include <sstream>
-#include <fmt/ranges.h>
-#include <cmath>
 
 namespace trainfare::train {
 
@@ -121,12 +121,15 @@ void Session::build(const workloads::Knobs& knobs) {
                                    .seed = setup_.seed,
                                    .precision = setup_.precision,
                                    .learning_rate = setup_.learning_rate,
-                                   .knobs = knobs, .replicas = backend_->describe().count, .threads = static_cast<int>(machine_.threads),
+                                   .knobs = knobs,
+                                   .replicas = backend_->describe().count,
+                                   .threads = static_cast<int>(machine_.threads),
                                    .is_host_free = machine_.gpu.has_value(),
                                    .fetch_progress = setup_.fetch_progress});
   if (ranks_) {
     std::int64_t elements = 0;
-    for (const workloads::ModelTensor& tensor : workload_->model()) elements += variables()[tensor.variable].type().elements();
+    for (const workloads::ModelTensor& tensor : workload_->model())
+      elements += variables()[tensor.variable].type().elements();
     all_reduce_.emplace(*ranks_, elements);
   }
   const double start = monotonic_seconds();
@@ -145,8 +148,9 @@ std::int64_t Session::needed_bytes() const {
 // Compiling touches none of the memory, so smaller sizes can be tried for one that fits.
 void Session::refuse_for_memory() {
   const auto gigabytes = [](std::int64_t bytes) { return format_figure(static_cast<double>(bytes) / 1e9); };
-  const std::string cause = fmt::format("a batch of {} needs {} GB of memory, and there are {} GB", format_count(setup_.batch.value_or(0)),
-                                        gigabytes(needed_bytes()), gigabytes(machine_.memory_bytes));
+  const std::string cause = fmt::format("a batch of {} needs {} GB of memory, and there are {} GB",
+                                        format_count(setup_.batch.value_or(0)), gigabytes(needed_bytes()),
+                                        gigabytes(machine_.memory_bytes));
   const std::string knob = course().memory_knob;
   if (knob.empty()) throw BadInput("{}; use a smaller --batch", cause);
   workloads::Knobs knobs = setup_.knobs;
@@ -157,7 +161,8 @@ void Session::refuse_for_memory() {
     if (needed_bytes() <= machine_.memory_bytes)
       throw BadInput("{}; --{} {} would fit, in {} GB", cause, knob, size, gigabytes(needed_bytes()));
   }
-  throw BadInput("{}; even --{} 1 needs {} GB, so choose a smaller model", cause, knob, gigabytes(needed_bytes()));
+  throw BadInput("{}; even --{} 1 needs {} GB, so choose a smaller model", cause, knob,
+                 gigabytes(needed_bytes()));
 }
 
 void Session::tell(Order order) {
@@ -194,7 +199,8 @@ workloads::Evaluation Session::evaluate() {
   std::array sums{result.examples, result.loss, result.correct, result.correct_in_top5};
   if (ranks_) ranks_->sum(sums);
   for (int rank = 1; rank < part().count; ++rank) {
-    const std::vector<std::string> own = rank == part().index ? workload_->take_unreadable() : std::vector<std::string>();
+    const std::vector<std::string> own =
+        rank == part().index ? workload_->take_unreadable() : std::vector<std::string>();
     std::istringstream lines(ranks_->broadcast(fmt::to_string(fmt::join(own, "\n")), rank));
     for (std::string line; ranks_->leads() && std::getline(lines, line);) others_unreadable_.push_back(line);
   }
@@ -220,7 +226,8 @@ void Session::combine_losses() {
 std::span<const std::optional<float>> Session::advance(std::int64_t first_step, std::int64_t most_steps) {
   const bool is_warmup = first_step < course().warmup_steps;
   if (is_warmup) most_steps = std::min(most_steps, course().warmup_steps - first_step);
-  losses_.assign(std::min(most_steps, course().steps_per_call.value_or(executable_->steps_per_call())), std::nullopt);
+  losses_.assign(std::min(most_steps, course().steps_per_call.value_or(executable_->steps_per_call())),
+                 std::nullopt);
   const double start = monotonic_seconds();
   tell({Task::advance, first_step, std::ssize(losses_)});
   const workloads::HostSeconds host = workload_->train(*executable_, first_step, losses_);
@@ -266,7 +273,8 @@ void Session::describe(record::RunRecord& run) const {
   run.steps_per_epoch = course().steps_per_epoch;
   run.parameters = variables().parameter_count();
   if (setup_.price_per_hour) run.price_per_hour = setup_.price_per_hour;
-  run.job = {definition_->name, data.source, data.checksum, setup_.seed, batch, course().identity, setup_.learning_rate};
+  run.job = {definition_->name, data.source,         data.checksum, setup_.seed, batch,
+             course().identity, setup_.learning_rate};
   run.machine = machine_;
   describe_operations(run);
 }
@@ -277,9 +285,14 @@ void Session::describe_operations(record::RunRecord& run) const {
   const std::int64_t replicas = run.device_count / part().count;
   double flops = 0;
   for (const auto& [entry, calls] : course().calls_per_step) {
-    for (const graph::OperationCost& cost : operation_costs(workload_->program().entries.at(entry), variables())) {
-      run.operations.push_back({.layer = cost.layer, .kind = cost.kind, .flops = cost.flops / replicas, .bytes = cost.bytes / replicas, .count = calls,
- .precision = run.precision == "bf16" ? run.precision : std::nullopt});
+    for (const graph::OperationCost& cost :
+         operation_costs(workload_->program().entries.at(entry), variables())) {
+      run.operations.push_back({.layer = cost.layer,
+                                .kind = cost.kind,
+                                .flops = cost.flops / replicas,
+                                .bytes = cost.bytes / replicas,
+                                .count = calls,
+                                .precision = run.precision == "bf16" ? run.precision : std::nullopt});
       flops += static_cast<double>(cost.flops) * calls;
     }
   }
@@ -318,7 +331,10 @@ void Session::report_timing(record::RunRecord& run) const {
   const double waiting_share = all_reduce_ ? all_reduce_->waited_seconds() / total_step_seconds_ : 0;
   run.communication_seconds_per_step =
       all_reduce_ ? std::optional(waiting_share * rate->seconds_per_step) : std::nullopt;
-  run.bottleneck = environment_share > 0.5 ? "environment" : input_share > 0.5 ? "input" : waiting_share > 0.5 ? "communication" : "arithmetic";
+  run.bottleneck = environment_share > 0.5 ? "environment"
+                   : input_share > 0.5     ? "input"
+                   : waiting_share > 0.5   ? "communication"
+                                           : "arithmetic";
   run.peak_memory_bytes = devices::peak_memory_bytes_of_this_process();
 }
 

@@ -6,12 +6,12 @@
 #include <string>
 
 #include "backend/backend.h"
+#include "devices/host.h"
 #include "record/run_record.h"
 #include "record/step_times.h"
 #include "train/all_reduce.h"
 #include "train/crew.h"
 #include "workloads/workload.h"
-#include "devices/host.h"
 
 namespace trainfare::train {
 

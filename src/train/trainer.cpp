@@ -36,7 +36,8 @@ RunRecord described(const Session& session) {
 
 std::optional<double> target_of(const TrainOptions& options, const Session& session) {
   if (options.target_accuracy && session.course().goal == Goal::reward)
-    throw BadInput("{} earns a reward and has no accuracy; drop --target-accuracy", session.definition().name);
+    throw BadInput("{} earns a reward and has no accuracy; drop --target-accuracy",
+                   session.definition().name);
   return options.target_accuracy ? options.target_accuracy : session.course().target_accuracy;
 }
 
@@ -50,9 +51,12 @@ class Trainer {
         run_(described(session_)),
         job_(run_.job.value_or(record::Job{})),
         total_steps_(options.steps.value_or(session_.course().steps)),
-        evaluate_every_{.steps = options.evaluate_every_steps.value_or(session_.course().evaluate_every_steps.value_or(default_evaluation_steps(
-                            session_.workload().data_facts().test_examples, job_.batch, total_steps_, session_.course().steps_per_epoch)))},
-        checkpoint_every_(options.checkpoint_every.value_or(Interval{session_.course().checkpoint_every_steps, kCheckpointSeconds})),
+        evaluate_every_{
+            .steps = options.evaluate_every_steps.value_or(session_.course().evaluate_every_steps.value_or(
+                default_evaluation_steps(session_.workload().data_facts().test_examples, job_.batch,
+                                         total_steps_, session_.course().steps_per_epoch)))},
+        checkpoint_every_(options.checkpoint_every.value_or(
+            Interval{session_.course().checkpoint_every_steps, kCheckpointSeconds})),
         target_(target_of(options, session_)),
         folder_(options.out ? *options.out : default_run_folder(job_.workload, job_), options.store) {}
 
@@ -175,7 +179,9 @@ class Trainer {
       std::vector<std::string>& known = run_.unreadable_images;
       const auto place = std::ranges::lower_bound(known, image);
       if (place != known.end() && *place == image) continue;
-      if (known.size() == kMostUnreadableImages) throw BadInput("over {} images cannot be read, such as {}", format_count(kMostUnreadableImages), image);
+      if (known.size() == kMostUnreadableImages)
+        throw BadInput("over {} images cannot be read, such as {}", format_count(kMostUnreadableImages),
+                       image);
       known.insert(place, image);
       if (known.size() <= kNamedUnreadableImages) observer_->warned("skipped " + image);
     }
@@ -198,9 +204,11 @@ class Trainer {
       run_.test_examples = std::llround(result.examples);
       point.test_loss = result.loss / result.examples;
       run_.accuracy = point.accuracy = result.correct / result.examples;
-      if (session_.course().goal == Goal::top5) run_.top5_accuracy = point.top5_accuracy = result.correct_in_top5 / result.examples;
+      if (session_.course().goal == Goal::top5)
+        run_.top5_accuracy = point.top5_accuracy = result.correct_in_top5 / result.examples;
     }
-    if (run_.steps_per_epoch) point.epoch = static_cast<double>(run_.steps) / static_cast<double>(*run_.steps_per_epoch);
+    if (run_.steps_per_epoch)
+      point.epoch = static_cast<double>(run_.steps) / static_cast<double>(*run_.steps_per_epoch);
     run_.curve.push_back(point);
     run_.derive_costs();
   }
@@ -212,8 +220,10 @@ class Trainer {
     folder_.save_model(session_);
     note_unreadable();
     if (status == record::status::kFinished && run_.is_warming_up()) {
-      warn(fmt::format("the agent begins to learn after {} steps, so this rate is only that of its warm-up; `trainfare bench {}` times it learning",
-                       format_count(run_.warmup_steps.value_or(0)), job_.workload));
+      warn(
+          fmt::format("the agent begins to learn after {} steps, so this rate is only that of its warm-up; "
+                      "`trainfare bench {}` times it learning",
+                      format_count(run_.warmup_steps.value_or(0)), job_.workload));
     }
     if (status == record::status::kFinished && options_->target_accuracy && !run_.steps_to_target) {
       warn(fmt::format("the target of {:g}% was not reached in {} steps; raise --steps to go on",

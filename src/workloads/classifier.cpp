@@ -65,7 +65,8 @@ class ClassifierWorkload final : public Workload {
     return model_of(program_.variables, averages());
   }
 
-  HostSeconds train(graph::Runner& runner, std::int64_t first_step, std::span<std::optional<float>> losses) override {
+  HostSeconds train(graph::Runner& runner, std::int64_t first_step,
+                    std::span<std::optional<float>> losses) override {
     const double start = monotonic_seconds();
     const std::int64_t steps = std::ssize(losses);
     if (ahead_.valid() && ahead_.get() == std::pair(first_step, steps)) {
@@ -87,7 +88,8 @@ class ClassifierWorkload final : public Workload {
                              .first_example = settings_.part.first_of(settings_.batch),
                              .inputs = batch_.inputs(),
                              .outputs = std::array{std::as_writable_bytes(std::span(losses_))}});
-    std::ranges::transform(losses_, losses.begin(), [&](float loss) { return static_cast<float>(loss * course_.share); });
+    std::ranges::transform(losses_, losses.begin(),
+                           [&](float loss) { return static_cast<float>(loss * course_.share); });
     return {.input = input_seconds};
   }
 
@@ -135,8 +137,7 @@ class ClassifierWorkload final : public Workload {
     for (const Value penalty : layers.penalties()) loss = graph.add(loss, penalty);
     graph.add_output(loss);
     if (mode == Layers::Mode::train) {
-      minimize(graph, program_.variables, loss, classifier_.optimizer,
-               static_cast<float>(course_.share));
+      minimize(graph, program_.variables, loss, classifier_.optimizer, static_cast<float>(course_.share));
     } else {
       graph.add_output(graph.count_correct(logits, labels));
     }

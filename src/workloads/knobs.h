@@ -23,6 +23,8 @@ struct Knob {
 // By name.
 using Knobs = std::map<std::string, double>;
 
-inline std::int64_t count_of(const Knobs& knobs, const std::string& name) { return static_cast<std::int64_t>(knobs.at(name)); }
+inline std::int64_t count_of(const Knobs& knobs, const std::string& name) {
+  return static_cast<std::int64_t>(knobs.at(name));
+}
 
 }  // namespace trainfare::workloads

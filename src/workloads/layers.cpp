@@ -7,7 +7,8 @@ using graph::Value;
 Value Layers::parameter(const std::string& name, graph::Shape shape, graph::Initializer start) {
   if (mode_ == Mode::train)
     return graph_->read(*variables_, variables_->add({name, std::move(shape), start}));
-  const graph::VariableId id = variables_->named(mode_ == Mode::evaluate_targets ? name + kTargetSuffix : name);
+  const graph::VariableId id =
+      variables_->named(mode_ == Mode::evaluate_targets ? name + kTargetSuffix : name);
   return graph_->read(*variables_, mode_ == Mode::evaluate_averages ? average_of(*variables_, id) : id);
 }
 
@@ -58,14 +59,17 @@ Value Layers::batch_norm(const std::string& name, Value x, const BatchNorm& how)
   const Value offset = parameter(name + ".offset", channels, graph::Fill{0});
   if (!is_training()) {
     const Value mean = parameter(name + ".mean", channels, {});
-    return graph_->stored_batch_norm(x, mean, parameter(name + ".variance", channels, {}), scale, offset, how.epsilon);
+    return graph_->stored_batch_norm(x, mean, parameter(name + ".variance", channels, {}), scale, offset,
+                                     how.epsilon);
   }
   const Value moments = graph_->batch_moments(x, how.examples_per_group);
   const auto groups = static_cast<float>(graph_->type(moments).shape[0]);
   const float count = static_cast<float>(type.elements()) / static_cast<float>(channels[0]) / groups;
   const auto follow = [&](const char* suffix, float start, std::int64_t member, float factor) {
-    const graph::VariableId id = variables_->add({name + suffix, channels, graph::Fill{start}, graph::Role::statistic});
-    pulls_.push_back(pull_towards(id, graph_->sum_of_groups(moments, {member, -factor * how.share / groups}), how.gain));
+    const graph::VariableId id =
+        variables_->add({name + suffix, channels, graph::Fill{start}, graph::Role::statistic});
+    pulls_.push_back(
+        pull_towards(id, graph_->sum_of_groups(moments, {member, -factor * how.share / groups}), how.gain));
   };
   follow(".mean", 0, 0, 1);
   follow(".variance", 1, 1, count / std::max(count - 1, 1.0F));

@@ -2,9 +2,9 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include "base/error.h"
 #include "base/text.h"
-#include <algorithm>
 #include "graph/optimizer.h"
 
 namespace trainfare::workloads {
@@ -27,7 +27,8 @@ std::unique_ptr<Workload> Definition::create(Settings settings) const {
 }
 
 const std::vector<Definition>& definitions() {
-  static const std::vector<Definition> all{mnist_softmax(), deep_mnist(), cifar10(), dqn_breakout(), amoebanet()};
+  static const std::vector<Definition> all{mnist_softmax(), deep_mnist(), cifar10(), dqn_breakout(),
+                                           amoebanet()};
   return all;
 }
 

@@ -66,10 +66,10 @@ struct Course {
   std::optional<std::int64_t> checkpoint_every_steps;
   std::optional<std::int64_t> steps_per_call;  // In place of the device's choice.
   std::map<std::string, double> calls_per_step{{std::string(kTrainEntry), 1}};  // By entry point.
-  double share = 1;  // Of the global batch, that this rank takes.
+  double share = 1;             // Of the global batch, that this rank takes.
   std::int64_t host_bytes = 0;  // That its input will take.
-  std::string memory_knob;  // The one of `identity` to lower if memory is short.
-  Knobs identity;  // What a later stretch must keep, besides the data, the seed and the batch.
+  std::string memory_knob;      // The one of `identity` to lower if memory is short.
+  Knobs identity;               // What a later stretch must keep, besides the data, the seed and the batch.
 };
 
 // Sums over the examples that were scored, so that the ranks' parts add up.
@@ -117,7 +117,8 @@ class Workload {
   [[nodiscard]] virtual std::vector<ModelTensor> model() const = 0;
 
   // Takes one step for each element of `losses`. A step that learns nothing leaves its element empty.
-  virtual HostSeconds train(graph::Runner& runner, std::int64_t first_step, std::span<std::optional<float>> losses) = 0;
+  virtual HostSeconds train(graph::Runner& runner, std::int64_t first_step,
+                            std::span<std::optional<float>> losses) = 0;
   virtual Evaluation evaluate(graph::Runner& runner) = 0;
 
   // Valid until the next call.

@@ -34,7 +34,10 @@ class Catch:
 def action_values(weights, stacks):
     x = stacks / 255
     for name, stride in [("conv1", 4), ("conv2", 2), ("conv3", 1)]:
-        x = (oracle.convolution(x, weights[f"{name}.weight"], (stride, stride), "valid") + weights[f"{name}.bias"]).relu()
+        x = (
+            oracle.convolution(x, weights[f"{name}.weight"], (stride, stride), "valid")
+            + weights[f"{name}.bias"]
+        ).relu()
     x = (x.flatten(1) @ weights["fc.weight"] + weights["fc.bias"]).relu()
     return x @ weights["q.weight"] + weights["q.bias"]
 
@@ -91,10 +94,14 @@ class Agent:
             values = action_values(self.target, following)
             chosen = (action_values(self.weights, following) if self.is_double else values).argmax(1)
             targets = torch.tensor(rewards) + 0.99 * values[rows, chosen] * ~torch.tensor(are_over)
-        loss = functional.huber_loss(action_values(self.weights, torch.stack(stacks))[rows, torch.tensor(actions)], targets)
+        loss = functional.huber_loss(
+            action_values(self.weights, torch.stack(stacks))[rows, torch.tensor(actions)], targets
+        )
         self.losses.append(float(loss.detach()))
         t = len(self.losses)
-        for (name, weights), g in zip(self.weights.items(), torch.autograd.grad(loss, list(self.weights.values())), strict=True):
+        for (name, weights), g in zip(
+            self.weights.items(), torch.autograd.grad(loss, list(self.weights.values())), strict=True
+        ):
             m, v = self.moments[name]
             m, v = self.moments[name] = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
             weights.data -= 2.5e-4 * math.sqrt(1 - 0.999**t) / (1 - 0.9**t) * m / (v.sqrt() + 1e-7)

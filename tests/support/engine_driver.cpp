@@ -140,7 +140,8 @@ class Chain {
     if (kind == "subsample") return graph_.subsample(x, layer.at("offset"));
     if (kind == "batch_norm") {
       const Value scale = variable(layer);
-      return graph_.batch_norm(x, graph_.batch_moments(x, layer.at("group")), scale, variable(layer, ".offset"), 1e-5F);
+      return graph_.batch_norm(x, graph_.batch_moments(x, layer.at("group")), scale,
+                               variable(layer, ".offset"), 1e-5F);
     }
     if (kind == "concatenate") return graph_.concatenate({values_.at(layer.at("earlier")), x, values_.at(0)});
     if (kind == "huber_loss") {
@@ -153,7 +154,8 @@ class Chain {
     if (kind == "dropout") return graph_.dropout(x, {layer.at("keep"), kind});
     if (kind == "reshape") return graph_.reshape(x, layer.at("shape").get<graph::Shape>());
     if (kind == "add") return graph_.add(x, values_.at(layer.at("earlier")));
-    if (kind == "cross_entropy") return graph_.cross_entropy(x, labels(), {layer.value("smoothing", 0.0F), layer.value("weight", 1.0F)});
+    if (kind == "cross_entropy")
+      return graph_.cross_entropy(x, labels(), {layer.value("smoothing", 0.0F), layer.value("weight", 1.0F)});
     if (kind == "count_correct") return graph_.count_correct(x, labels(), layer.value("top", 1));
     if (kind == "l2_penalty") return graph_.add(x, graph_.l2_penalty(variable(layer), layer.at("strength")));
     throw Error("unknown layer {}", kind);

@@ -66,16 +66,24 @@ def max_pool(x, size, stride, padding="same"):
 
 
 def average_pool(x, size, stride, padding="same"):
-    sums, counts = (functional.avg_pool2d(_padded(part, size, stride, padding, 0), size, stride) for part in [x, torch.ones_like(x)])
+    sums, counts = (
+        functional.avg_pool2d(_padded(part, size, stride, padding, 0), size, stride)
+        for part in [x, torch.ones_like(x)]
+    )
     return (sums / counts).permute(0, 2, 3, 1)
 
 
 def subsample(x, offset):
-    return functional.pad(x, (0, 0, 0, 1, 0, 1))[:, offset : x.shape[1] + offset : 2, offset : x.shape[2] + offset : 2]
+    return functional.pad(x, (0, 0, 0, 1, 0, 1))[
+        :, offset : x.shape[1] + offset : 2, offset : x.shape[2] + offset : 2
+    ]
 
 
 def batch_norm(x, group, scale, offset):
-    parts = [functional.batch_norm(part.flatten(0, -2), None, None, scale, offset, training=True) for part in x.split(group)]
+    parts = [
+        functional.batch_norm(part.flatten(0, -2), None, None, scale, offset, training=True)
+        for part in x.split(group)
+    ]
     return torch.cat(parts).reshape(x.shape)
 
 
@@ -108,7 +116,9 @@ def augment_images(images, crop, keys=None):
 
 
 def cross_entropy(logits, labels, smoothing=0.0):
-    return functional.cross_entropy(logits, labels.long(), ignore_index=-1, reduction="sum", label_smoothing=smoothing) / len(labels)
+    return functional.cross_entropy(
+        logits, labels.long(), ignore_index=-1, reduction="sum", label_smoothing=smoothing
+    ) / len(labels)
 
 
 def huber_loss(values, places, targets):

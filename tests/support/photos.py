@@ -42,10 +42,14 @@ def shard(examples):
     contents = b""
     for example in examples:
         lists = {
-            name: _field(1, _field(1, value)) if isinstance(value, bytes) else _field(3, _field(1, _varint(value)))
+            name: _field(1, _field(1, value))
+            if isinstance(value, bytes)
+            else _field(3, _field(1, _varint(value)))
             for name, value in example.items()
         }
-        message = _field(1, b"".join(_field(1, _field(1, name.encode()) + _field(2, one)) for name, one in lists.items()))
+        message = _field(
+            1, b"".join(_field(1, _field(1, name.encode()) + _field(2, one)) for name, one in lists.items())
+        )
         for part in [struct.pack("<Q", len(message)), message]:
             contents += part + struct.pack("<I", masked_crc32c(part))
     return contents
@@ -86,6 +90,8 @@ def random_crop(image, key):
 
 def prepared_for_training(image, side, key):
     x = resized(random_crop(image, key), side)
-    b, u, v = (limit * (2 * float(key.uniform(draw)) - 1) for draw, limit in [(1, 32 / 255), (2, 0.1), (3, 0.1)])
+    b, u, v = (
+        limit * (2 * float(key.uniform(draw)) - 1) for draw, limit in [(1, 32 / 255), (2, 0.1), (3, 0.1)]
+    )
     shift = torch.tensor([b + 1.402 * v, b - 0.344136 * u - 0.714136 * v, b + 1.772 * u])
     return 2 * ((x.flip(1) if key.uniform(0) < 0.5 else x) + shift).clamp(0, 1) - 1

@@ -2,10 +2,10 @@
 
 #include "backend/cpu/kernels/pooled_filter_gradient.h"
 #include "backend/cpu/kernels/winograd.h"
+#include "backend/cpu/lower_pointwise.h"
+#include "backend/cpu/lower_sparse.h"
 #include "backend/cpu/lowering.h"
 #include "backend/cpu/machine.h"
-#include "backend/cpu/lower_sparse.h"
-#include "backend/cpu/lower_pointwise.h"
 
 namespace trainfare::backend::cpu {
 namespace {
@@ -31,7 +31,9 @@ struct Problem {
     return winograd::pays_off(at, out_channels) && !(dtype == DType::bf16 && Machine::has_matrix_units());
   }
 
-  [[nodiscard]] bool is_pointwise() const { return dtype == DType::f32 && at.size.area() == 1 && at.stride.area() == 1; }
+  [[nodiscard]] bool is_pointwise() const {
+    return dtype == DType::f32 && at.size.area() == 1 && at.stride.area() == 1;
+  }
   // On a map smaller than its window, oneDNN's filter gradient runs at a tenth of a product's rate.
   [[nodiscard]] bool suits_patches() const {
     constexpr std::int64_t kMostPatchFloats = std::int64_t{64} << 20U;
@@ -74,13 +76,13 @@ dnnl::convolution_forward::primitive_desc describe_forward(const Machine& machin
 
 // Packs the filter as oneDNN prefers, and runs the forward or the input-gradient pass.
 Run direct(Lowering& lowering, Value value, const Problem& problem, const dnnl::primitive_desc& pass,
-                 std::pair<int, int> source_and_result, const Ending& ending) {
+           std::pair<int, int> source_and_result, const Ending& ending) {
   Machine* machine = &lowering.machine();
   Primitive pack = make_reorder(*machine, problem.stored_filter(), pass.weights_desc(0));
   Primitive convolve(pass);
   return [=, source = lowering.operand(value, 0), filter = lowering.operand(value, 1),
-                 packed = lowering.scratch(static_cast<std::int64_t>(pass.weights_desc(0).get_size())),
-                 scratch = lowering.scratch(convolve.scratch_bytes())](Step&) mutable {
+          packed = lowering.scratch(static_cast<std::int64_t>(pass.weights_desc(0).get_size())),
+          scratch = lowering.scratch(convolve.scratch_bytes())](Step&) mutable {
     pack.run(machine->stream(), {{DNNL_ARG_FROM, filter.data()}, {DNNL_ARG_TO, packed.data()}});
     convolve.run(machine->stream(), {{source_and_result.first, source.data()},
                                      {DNNL_ARG_WEIGHTS, packed.data()},
@@ -100,9 +102,9 @@ Run direct_filter_gradient(Lowering& lowering, Value value, const Problem& probl
   Primitive convolve(pass);
   Primitive unpack = make_reorder(*machine, pass.diff_weights_desc(), problem.stored_filter());
   return [=, images = lowering.operand(value, 0), g = lowering.operand(value, 1),
-                 result = lowering.tensor(value),
-                 packed = lowering.scratch(static_cast<std::int64_t>(pass.diff_weights_desc().get_size())),
-                 scratch = lowering.scratch(convolve.scratch_bytes())](Step&) mutable {
+          result = lowering.tensor(value),
+          packed = lowering.scratch(static_cast<std::int64_t>(pass.diff_weights_desc().get_size())),
+          scratch = lowering.scratch(convolve.scratch_bytes())](Step&) mutable {
     convolve.run(machine->stream(), {{DNNL_ARG_SRC, images.data()},
                                      {DNNL_ARG_DIFF_DST, g.data()},
                                      {DNNL_ARG_DIFF_WEIGHTS, packed.data()},
@@ -196,8 +198,10 @@ void lower(Lowering& lowering, Value value, const op::Convolution& convolution) 
   if (problem.suits_winograd()) {
     emit_winograd(lowering, value, winograd::Pass::forward(problem.at, problem.out_channels), ending);
   } else {
-    lowering.emit(or_sparse_convolution(lowering, value, {problem.at, problem.out_channels}, ending, direct(lowering, value, problem, describe_forward(lowering.machine(), problem, ending),
-                {DNNL_ARG_SRC, DNNL_ARG_DST}, ending)));
+    lowering.emit(or_sparse_convolution(
+        lowering, value, {problem.at, problem.out_channels}, ending,
+        direct(lowering, value, problem, describe_forward(lowering.machine(), problem, ending),
+               {DNNL_ARG_SRC, DNNL_ARG_DST}, ending)));
   }
 }
 
@@ -215,7 +219,9 @@ void lower(Lowering& lowering, Value value, const op::ConvolutionInputGradient& 
       problem.filter(problem.dtype, Tag::any), problem.outputs(), dims(problem.at.stride),
       dims(problem.at.pad_before), dims(problem.at.pad_after), describe_forward(lowering.machine(), problem),
       onednn_attributes());
-  lowering.emit(or_sparse_input_gradient(lowering, value, {problem.at, problem.out_channels}, direct(lowering, value, problem, pass, {DNNL_ARG_DIFF_DST, DNNL_ARG_DIFF_SRC}, ending)));
+  lowering.emit(or_sparse_input_gradient(
+      lowering, value, {problem.at, problem.out_channels},
+      direct(lowering, value, problem, pass, {DNNL_ARG_DIFF_DST, DNNL_ARG_DIFF_SRC}, ending)));
 }
 
 void lower(Lowering& lowering, Value value, const op::ConvolutionFilterGradient& gradient) {
@@ -229,7 +235,8 @@ void lower(Lowering& lowering, Value value, const op::ConvolutionFilterGradient&
   } else if (problem.is_pointwise() || problem.suits_patches()) {
     lower_filter_gradient_as_product(lowering, value, problem.at);
   } else {
-    lowering.emit(or_sparse_filter_gradient(lowering, value, {problem.at, problem.out_channels}, direct_filter_gradient(lowering, value, problem)));
+    lowering.emit(or_sparse_filter_gradient(lowering, value, {problem.at, problem.out_channels},
+                                            direct_filter_gradient(lowering, value, problem)));
   }
 }
 

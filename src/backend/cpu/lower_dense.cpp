@@ -1,10 +1,10 @@
 // Dense layers, as oneDNN matrix products. Weights stay in the graph's layout: they change every step and are
 // read in both directions, so a packed copy would cost more to keep than oneDNN's packing on the fly.
 
+#include "backend/cpu/lower_sparse.h"
 #include "backend/cpu/lower_update.h"
 #include "backend/cpu/lowering.h"
 #include "backend/cpu/machine.h"
-#include "backend/cpu/lower_sparse.h"
 #include "graph/cost.h"
 
 namespace trainfare::backend::cpu {
@@ -44,7 +44,7 @@ Run general_product(Lowering& lowering, Value value, const Ending& ending, bool 
       ending.bias.buffer != nullptr ? matrix(1, width, DType::f32) : Layout(), matrix(batch, width, dtype),
       onednn_attributes(ending.has_relu)));
   return [=, x = lowering.operand(value, 0),
-                 scratch = lowering.scratch(product.scratch_bytes())](Step&) mutable {
+          scratch = lowering.scratch(product.scratch_bytes())](Step&) mutable {
     product.run(machine->stream(),
                 {{DNNL_ARG_SRC, x.data()},
                  {DNNL_ARG_WEIGHTS, dtype == DType::bf16 ? weights->rounded_copy() : weights->buffer()->data},
@@ -66,7 +66,8 @@ class WeightGradientTiles {
         g_(lowering.operand(value, 1)) {
     const std::int64_t batch = lowering.graph().type(lowering.graph()[value].operands[0]).shape[0];
     const kernels::sparse::Dense shape{batch, inputs_, outputs_};
-    if (shape.has_kernels() && may_be_sparse(lowering.graph(), lowering.graph()[value].operands[0])) sparse_ = shape;
+    if (shape.has_kernels() && may_be_sparse(lowering.graph(), lowering.graph()[value].operands[0]))
+      sparse_ = shape;
     const auto describe = [&](std::int64_t rows, const Layout& g) {
       return dnnl::matmul::primitive_desc(machine_->engine(), transposed(rows, batch, x_.dtype, inputs_), g,
                                           matrix(rows, outputs_, DType::f32), onednn_attributes());
@@ -91,7 +92,8 @@ class WeightGradientTiles {
   template <class Place, class Use>
   void run(const Place& place, const Use& use) {
     const bool takes_sparse = sparse_ && is_sparse(x_);
-    if (pack_ && !takes_sparse) pack_->run(machine_->stream(), {{DNNL_ARG_FROM, g_.data()}, {DNNL_ARG_TO, packed_g_.data()}});
+    if (pack_ && !takes_sparse)
+      pack_->run(machine_->stream(), {{DNNL_ARG_FROM, g_.data()}, {DNNL_ARG_TO, packed_g_.data()}});
     machine_->pool().for_each(tiles(), [&](std::int64_t tile, int thread) {
       const std::int64_t first = tile * tile_elements();
       float* gradient = place(first, thread);
@@ -99,12 +101,12 @@ class WeightGradientTiles {
         const kernels::Range rows{tile * rows_per_tile_, std::min(inputs_, (tile + 1) * rows_per_tile_)};
         kernels::sparse::weight_gradient(*sparse_, x_.data<float>(), g_.data<float>(), rows, gradient);
       } else {
-      (tile + 1 < tiles() ? whole_ : last_)[thread].run(machine_->serial_stream(thread),
-                                                        {{DNNL_ARG_SRC, x_.reals(tile * rows_per_tile_).data},
-                                                         {DNNL_ARG_WEIGHTS, packed_g_.data()},
-                                                         {DNNL_ARG_DST, gradient},
-                                                         {DNNL_ARG_SCRATCHPAD, scratch_.of(thread)}});
-}
+        (tile + 1 < tiles() ? whole_ : last_)[thread].run(
+            machine_->serial_stream(thread), {{DNNL_ARG_SRC, x_.reals(tile * rows_per_tile_).data},
+                                              {DNNL_ARG_WEIGHTS, packed_g_.data()},
+                                              {DNNL_ARG_DST, gradient},
+                                              {DNNL_ARG_SCRATCHPAD, scratch_.of(thread)}});
+      }
       use(gradient, first, std::min(tile_elements(), (inputs_ * outputs_) - first));
     });
   }
@@ -134,7 +136,8 @@ void lower(Lowering& lowering, Value value, const op::Dense& /*dense*/) {
 }
 
 void lower(Lowering& lowering, Value value, const op::DenseInputGradient& /*gradient*/) {
-  lowering.emit(or_gated_input_gradient(lowering, value, general_product(lowering, value, {.result = lowering.tensor(value)}, true)));
+  lowering.emit(or_gated_input_gradient(
+      lowering, value, general_product(lowering, value, {.result = lowering.tensor(value)}, true)));
 }
 
 void lower(Lowering& lowering, Value value, const op::DenseWeightGradient& /*gradient*/) {
@@ -148,13 +151,16 @@ void lower(Lowering& lowering, Value value, const op::DenseWeightGradient& /*gra
 void lower_dense_update(Lowering& lowering, Value gradient, std::string name, UpdateSource source) {
   WeightGradientTiles tiles(lowering, gradient);
   const Parts tile = lowering.parts(lowering.pool()->threads(), tiles.tile_elements() * 4);
-  lowering.emit_named(std::move(name), "gradient + update", [tiles, tile, source = std::move(source)](Step&) mutable {
-    const kernels::Update update = source();
-    tiles.run([&](std::int64_t /*first*/, int thread) { return tile.of<float>(thread); },
-              [&](const float* part, std::int64_t first, std::int64_t count) {
-                kernels::apply_update(update, part, first, count);
-              });
-  }, flops_of(lowering.graph(), lowering.graph()[gradient]));
+  lowering.emit_named(
+      std::move(name), "gradient + update",
+      [tiles, tile, source = std::move(source)](Step&) mutable {
+        const kernels::Update update = source();
+        tiles.run([&](std::int64_t /*first*/, int thread) { return tile.of<float>(thread); },
+                  [&](const float* part, std::int64_t first, std::int64_t count) {
+                    kernels::apply_update(update, part, first, count);
+                  });
+      },
+      flops_of(lowering.graph(), lowering.graph()[gradient]));
 }
 
 }  // namespace trainfare::backend::cpu

@@ -40,8 +40,9 @@ RandomKey example_key(RandomKey purpose, const Step& step, std::int64_t example)
 }  // namespace
 
 void lower(Lowering& lowering, Value value, const op::Constant& constant) {
-  lowering.emit(
-      [constant, result = lowering.tensor(value)](Step&) { std::fill_n(result.data<float>(), result.buffer->bytes / 4, constant.value); });
+  lowering.emit([constant, result = lowering.tensor(value)](Step&) {
+    std::fill_n(result.data<float>(), result.buffer->bytes / 4, constant.value);
+  });
 }
 
 void lower(Lowering& lowering, Value value, const op::StepScalar& scalar) {
@@ -161,13 +162,15 @@ void lower(Lowering& lowering, Value value, const op::Dropout& dropout) {
 
 void lower(Lowering& lowering, Value value, const op::Concatenate& /*concatenate*/) {
   std::vector<std::pair<Tensor, std::int64_t>> parts;
-  for (const Value part : lowering.graph()[value].operands) parts.emplace_back(lowering.tensor(part), lowering.graph().type(part).shape.back());
+  for (const Value part : lowering.graph()[value].operands)
+    parts.emplace_back(lowering.tensor(part), lowering.graph().type(part).shape.back());
   const Pieces pixels = Pieces::pixels(lowering.graph().type(value));
   const Ending ending = lowering.absorb_relu(value);
   emit_parallel(lowering, pixels, [=](const Step&, auto first, auto count, int) {
     kernels::Reals to = ending.result.reals(first * pixels.size);
     for (const auto& [part, width] : parts) {
-      kernels::copy_rows({part.reals(first * width), width}, {to, pixels.size}, count, width, ending.has_relu);
+      kernels::copy_rows({part.reals(first * width), width}, {to, pixels.size}, count, width,
+                         ending.has_relu);
       to = to + width;
     }
   });
@@ -175,9 +178,12 @@ void lower(Lowering& lowering, Value value, const op::Concatenate& /*concatenate
 
 void lower(Lowering& lowering, Value value, const op::Slice& slice) {
   const Pieces pixels = Pieces::pixels(lowering.graph().type(value));
-  emit_parallel(lowering, pixels, [=, stride = operand_type(lowering, value, 0).shape.back(), x = lowering.operand(value, 0), y = lowering.tensor(value)](const Step&, auto first, auto count, int) {
-    kernels::copy_rows({x.reals((first * stride) + slice.first), stride}, {y.reals(first * pixels.size), pixels.size}, count, pixels.size, false);
-  });
+  emit_parallel(lowering, pixels,
+                [=, stride = operand_type(lowering, value, 0).shape.back(), x = lowering.operand(value, 0),
+                 y = lowering.tensor(value)](const Step&, auto first, auto count, int) {
+                  kernels::copy_rows({x.reals((first * stride) + slice.first), stride},
+                                     {y.reals(first * pixels.size), pixels.size}, count, pixels.size, false);
+                });
 }
 
 void lower(Lowering& lowering, Value value, const op::Add& /*add*/) {

@@ -26,7 +26,8 @@ void lower(Lowering& lowering, Value value, const op::CrossEntropy& loss) {
 void lower(Lowering& lowering, Value value, const op::CrossEntropyGradient& gradient) {
   lowering.emit([=, scores = scores_of(lowering, value), g = lowering.operand(value, 2),
                  result = lowering.tensor(value)](Step&) {
-    kernels::cross_entropy_gradient(scores(), gradient.loss.smoothing, gradient.loss.weight * *g.data<float>(), result.reals());
+    kernels::cross_entropy_gradient(scores(), gradient.loss.smoothing,
+                                    gradient.loss.weight * *g.data<float>(), result.reals());
   });
 }
 
@@ -37,21 +38,24 @@ void lower(Lowering& lowering, Value value, const op::CountCorrect& count) {
 }
 
 void lower(Lowering& lowering, Value value, const op::BellmanTargets& /*targets*/) {
-  lowering.emit([scores = scores_of(lowering, value), values = lowering.operand(value, 1), rewards = lowering.operand(value, 2),
-                 discounts = lowering.operand(value, 3), result = lowering.tensor(value)](Step&) {
-    kernels::bellman_targets(scores(), values.reals(), rewards.data<float>(), discounts.data<float>(), result.data<float>());
+  lowering.emit([scores = scores_of(lowering, value), values = lowering.operand(value, 1),
+                 rewards = lowering.operand(value, 2), discounts = lowering.operand(value, 3),
+                 result = lowering.tensor(value)](Step&) {
+    kernels::bellman_targets(scores(), values.reals(), rewards.data<float>(), discounts.data<float>(),
+                             result.data<float>());
   });
 }
 
 void lower(Lowering& lowering, Value value, const op::HuberLoss& /*loss*/) {
-  lowering.emit([scores = scores_of(lowering, value), targets = lowering.operand(value, 2), result = lowering.tensor(value)](Step&) {
+  lowering.emit([scores = scores_of(lowering, value), targets = lowering.operand(value, 2),
+                 result = lowering.tensor(value)](Step&) {
     *result.data<float>() = kernels::huber_loss(scores(), targets.data<float>());
   });
 }
 
 void lower(Lowering& lowering, Value value, const op::HuberLossGradient& /*gradient*/) {
-  lowering.emit([scores = scores_of(lowering, value), targets = lowering.operand(value, 2), g = lowering.operand(value, 3),
-                 result = lowering.tensor(value)](Step&) {
+  lowering.emit([scores = scores_of(lowering, value), targets = lowering.operand(value, 2),
+                 g = lowering.operand(value, 3), result = lowering.tensor(value)](Step&) {
     kernels::huber_loss_gradient(scores(), targets.data<float>(), *g.data<float>(), result.reals());
   });
 }

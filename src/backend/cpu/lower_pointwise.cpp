@@ -20,7 +20,8 @@ struct Multiplication {
   bool transposes_right = false;
 };
 
-// Emits the product of `left` and a node's second operand, with the addition and the ReLU's gradient that follow it.
+// Emits the product of `left` and a node's second operand, with the addition and the ReLU's gradient that
+// follow it.
 void emit_product(Lowering& lowering, Value value, Tensor left, const Multiplication& size) {
   // Each tile packs its own part of the right operand, which takes as long as about ten rows.
   constexpr std::int64_t kLeastRows = 300;
@@ -30,9 +31,12 @@ void emit_product(Lowering& lowering, Value value, Tensor left, const Multiplica
   const std::int64_t tall_tiles = std::max<std::int64_t>(1, size.rows / kLeastRows);
   // A filter's gradient may be too small to share out, and its depth is then shared instead.
   const std::int64_t layers = size.transposes_left && across * tall_tiles < threads
-                                  ? std::min(divide_up(threads, across * tall_tiles), divide_up(size.depth, MatrixProduct::kDepthAtOnce)) : 1;
+                                  ? std::min(divide_up(threads, across * tall_tiles),
+                                             divide_up(size.depth, MatrixProduct::kDepthAtOnce))
+                                  : 1;
   const std::int64_t for_each_thread = divide_up(threads, across * layers);
-  const std::int64_t down = std::min(size.rows, for_each_thread * std::clamp<std::int64_t>(tall_tiles / for_each_thread, 1, 4));
+  const std::int64_t down =
+      std::min(size.rows, for_each_thread * std::clamp<std::int64_t>(tall_tiles / for_each_thread, 1, 4));
 
   const Tensor right = lowering.operand(value, 1);
   const Tensor addend = lowering.absorb_addition(value);
@@ -41,22 +45,27 @@ void emit_product(Lowering& lowering, Value value, Tensor left, const Multiplica
     gate = lowering.operand(*gated, 0);
     lowering.absorb(value = *gated);
   }
-  lowering.emit([=, result = lowering.tensor(value), other_layers = lowering.parts(layers - 1, size.rows * size.columns * 4),
+  lowering.emit([=, result = lowering.tensor(value),
+                 other_layers = lowering.parts(layers - 1, size.rows * size.columns * 4),
                  scratch = lowering.parts(threads, MatrixProduct::kScratchFloats * 4)](Step&) {
     pool->for_each(layers * down * across, [&](std::int64_t task, int thread) {
       const std::int64_t layer = task / (down * across);
       const std::int64_t column = task % across * MatrixProduct::kMostColumns;
-      kernels::multiply_tile({.left = {left.data<float>(), size.transposes_left ? size.rows : size.depth, size.transposes_left},
-                              .right = {right.data<float>(), size.transposes_right ? size.depth : size.columns, size.transposes_right},
-                              .result = layer == 0 ? result.data<float>() : other_layers.of<float>(layer - 1),
-                              .addend = layer == 0 ? addend.data<float>() : nullptr,
-                              .gate = gate.data<float>(),
-                              .result_stride = size.columns},
-                             kernels::share(size.rows, task / across % down, down), {column, std::min(size.columns, column + MatrixProduct::kMostColumns)},
-                             kernels::share(size.depth, layer, layers), scratch.of<float>(thread));
+      kernels::multiply_tile(
+          {.left = {left.data<float>(), size.transposes_left ? size.rows : size.depth, size.transposes_left},
+           .right = {right.data<float>(), size.transposes_right ? size.depth : size.columns,
+                     size.transposes_right},
+           .result = layer == 0 ? result.data<float>() : other_layers.of<float>(layer - 1),
+           .addend = layer == 0 ? addend.data<float>() : nullptr,
+           .gate = gate.data<float>(),
+           .result_stride = size.columns},
+          kernels::share(size.rows, task / across % down, down),
+          {column, std::min(size.columns, column + MatrixProduct::kMostColumns)},
+          kernels::share(size.depth, layer, layers), scratch.of<float>(thread));
     });
     for (std::int64_t layer = 1; layer < layers; ++layer)
-      kernels::add(result.reals(), {graph::DType::f32, other_layers.of(layer - 1)}, result.reals(), size.rows * size.columns);
+      kernels::add(result.reals(), {graph::DType::f32, other_layers.of(layer - 1)}, result.reals(),
+                   size.rows * size.columns);
   });
 }
 
@@ -64,12 +73,17 @@ void emit_product(Lowering& lowering, Value value, Tensor left, const Multiplica
 
 void lower_pointwise(Lowering& lowering, Value value) {
   const Pieces pixels = Pieces::pixels(operand_type(lowering, value, 0));
-  emit_product(lowering, value, lowering.operand(value, 0), {pixels.count, lowering.graph().type(value).shape.back(), pixels.size});
+  emit_product(lowering, value, lowering.operand(value, 0),
+               {pixels.count, lowering.graph().type(value).shape.back(), pixels.size});
 }
 
 void lower_pointwise_input_gradient(Lowering& lowering, Value value) {
   const Pieces pixels = Pieces::pixels(operand_type(lowering, value, 0));
-  emit_product(lowering, value, lowering.operand(value, 0), {.rows = pixels.count, .columns = lowering.graph().type(value).shape.back(), .depth = pixels.size, .transposes_right = true});
+  emit_product(lowering, value, lowering.operand(value, 0),
+               {.rows = pixels.count,
+                .columns = lowering.graph().type(value).shape.back(),
+                .depth = pixels.size,
+                .transposes_right = true});
 }
 
 void lower_filter_gradient_as_product(Lowering& lowering, Value value, const graph::Geometry& at) {
@@ -83,7 +97,11 @@ void lower_filter_gradient_as_product(Lowering& lowering, Value value, const gra
       });
     });
   }
-  emit_product(lowering, value, lowering.keep(patches), {.rows = pixels.size, .columns = lowering.graph().type(value).shape.back(), .depth = pixels.count, .transposes_left = true});
+  emit_product(lowering, value, lowering.keep(patches),
+               {.rows = pixels.size,
+                .columns = lowering.graph().type(value).shape.back(),
+                .depth = pixels.count,
+                .transposes_left = true});
 }
 
 }  // namespace trainfare::backend::cpu

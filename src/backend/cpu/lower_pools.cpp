@@ -10,15 +10,18 @@ using graph::Value;
 namespace op = graph::op;
 
 void check_size(const graph::Window& window) {
-  if (window.size.area() > kernels::kMostPoolPositions) throw Error("a pool's window may have {} positions at most", kernels::kMostPoolPositions);
+  if (window.size.area() > kernels::kMostPoolPositions)
+    throw Error("a pool's window may have {} positions at most", kernels::kMostPoolPositions);
 }
 
 // Emits kernel(geometry, operand, result, examples), where `images` is the larger of the two.
 template <class Work>
-void emit_by_examples(Lowering& lowering, Value value, const graph::Window& window, const graph::TensorType& images, Work kernel) {
+void emit_by_examples(Lowering& lowering, Value value, const graph::Window& window,
+                      const graph::TensorType& images, Work kernel) {
   check_size(window);
   emit_parallel(lowering, Pieces::examples(images),
-                [=, at = geometry_of(window, images.shape), x = lowering.operand(value, 0), y = lowering.tensor(value)](const Step&, auto first, auto count, int) {
+                [=, at = geometry_of(window, images.shape), x = lowering.operand(value, 0),
+                 y = lowering.tensor(value)](const Step&, auto first, auto count, int) {
                   kernel(at, x.reals(), y.reals(), kernels::Range{first, first + count});
                 });
 }
@@ -87,11 +90,13 @@ void lower(Lowering& lowering, Value value, const op::AveragePoolGradient& gradi
 }
 
 void lower(Lowering& lowering, Value value, const op::Subsample& subsample) {
-  emit_by_examples(lowering, value, {.stride = {2, 2}}, operand_type(lowering, value, 0), moved_on(subsample.offset, kernels::average_pool));
+  emit_by_examples(lowering, value, {.stride = {2, 2}}, operand_type(lowering, value, 0),
+                   moved_on(subsample.offset, kernels::average_pool));
 }
 
 void lower(Lowering& lowering, Value value, const op::SubsampleGradient& gradient) {
-  emit_by_examples(lowering, value, {.stride = {2, 2}}, lowering.graph().type(value), moved_on(gradient.offset, kernels::spread_evenly));
+  emit_by_examples(lowering, value, {.stride = {2, 2}}, lowering.graph().type(value),
+                   moved_on(gradient.offset, kernels::spread_evenly));
 }
 
 }  // namespace trainfare::backend::cpu

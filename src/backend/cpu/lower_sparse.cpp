@@ -26,97 +26,130 @@ double sampled_share(const Tensor& tensor, std::int64_t period) {
   return static_cast<double>(different) / kSamples;
 }
 
-Value operand_of(const Lowering& lowering, Value value, std::size_t index) { return lowering.graph()[value].operands[index]; }
+Value operand_of(const Lowering& lowering, Value value, std::size_t index) {
+  return lowering.graph()[value].operands[index];
+}
 
 Run either(Tensor sampled, Run if_sparse, Run general) {
-  return [sampled, if_sparse = std::move(if_sparse), general = std::move(general)](Step& step) { (is_sparse(sampled) ? if_sparse : general)(step); };
+  return [sampled, if_sparse = std::move(if_sparse), general = std::move(general)](Step& step) {
+    (is_sparse(sampled) ? if_sparse : general)(step);
+  };
 }
 
 // `to` is `columns` x `rows`. It gets the sum of `count` matrices.
-void transpose_sum(ThreadPool& pool, Parts from, std::int64_t count, std::int64_t rows, std::int64_t columns, float* to) {
-  pool.for_ranges(columns, std::max<std::int64_t>(16, kElementsPerTask / rows), [&](auto begin, auto end, int) {
-    for (std::int64_t part = 0; part < count; ++part) kernels::transpose(from.of<float>(part), rows, columns, {begin, end}, to, part > 0);
-  });
+void transpose_sum(ThreadPool& pool, Parts from, std::int64_t count, std::int64_t rows, std::int64_t columns,
+                   float* to) {
+  pool.for_ranges(columns, std::max<std::int64_t>(16, kElementsPerTask / rows),
+                  [&](auto begin, auto end, int) {
+                    for (std::int64_t part = 0; part < count; ++part)
+                      kernels::transpose(from.of<float>(part), rows, columns, {begin, end}, to, part > 0);
+                  });
 }
 
 }  // namespace
 
 bool may_be_sparse(const graph::Graph& graph, Value value) {
   const graph::Node& node = graph[value];
-  if (node.as<op::Reshape>() || node.as<op::Dropout>() || node.as<op::MaxPool>()) return may_be_sparse(graph, node.operands[0]);
-  return node.type.dtype == graph::DType::f32 && (node.as<op::Relu>() || node.as<op::ReluGradient>() || node.as<op::ScalePixels>());
+  if (node.as<op::Reshape>() || node.as<op::Dropout>() || node.as<op::MaxPool>())
+    return may_be_sparse(graph, node.operands[0]);
+  return node.type.dtype == graph::DType::f32 &&
+         (node.as<op::Relu>() || node.as<op::ReluGradient>() || node.as<op::ScalePixels>());
 }
 
 bool is_sparse(const Tensor& x) { return sampled_share(x, 0) < kMostNonzeroShare; }
 
-Run or_sparse_convolution(Lowering& lowering, Value value, const sparse::Convolution& shape, const Ending& ending, Run general) {
-  if (!shape.has_kernels() || !may_be_sparse(lowering.graph(), operand_of(lowering, value, 0))) return general;
+Run or_sparse_convolution(Lowering& lowering, Value value, const sparse::Convolution& shape,
+                          const Ending& ending, Run general) {
+  if (!shape.has_kernels() || !may_be_sparse(lowering.graph(), operand_of(lowering, value, 0)))
+    return general;
   ThreadPool* pool = lowering.pool();
-  return [=, images = lowering.operand(value, 0), filter = lowering.operand(value, 1), first_sums = lowering.scratch(shape.output_floats() * 4),
+  return [=, images = lowering.operand(value, 0), filter = lowering.operand(value, 1),
+          first_sums = lowering.scratch(shape.output_floats() * 4),
           scratch = lowering.parts(pool->threads(), shape.scratch_bytes())](Step& step) {
-    // Frames of one game are mostly alike. The first is convolved whole, and the others by how they differ from it.
+    // Frames of one game are mostly alike. The first is convolved whole, and the others by how they differ
+    // from it.
     const double nonzero = sampled_share(images, 0);
     const double changed = shape.at.batch > 1 ? sampled_share(images, shape.image_floats()) : 1;
     if (std::min(nonzero, changed) >= kMostNonzeroShare) return general(step);
-    const float* reference = changed + (nonzero / static_cast<double>(shape.at.batch)) < nonzero ? images.data<float>() : nullptr;
+    const float* reference =
+        changed + (nonzero / static_cast<double>(shape.at.batch)) < nonzero ? images.data<float>() : nullptr;
     sparse::Sums sums{.start = ending.bias.data<float>(), .result = first_sums.data<float>()};
     if (reference != nullptr) {
       sparse::convolve(shape, reference, nullptr, filter.data<float>(), sums, scratch.of(0));
       sums = {.start = sums.result, .start_stride = shape.out_channels};
     }
     pool->for_each(shape.at.batch, [&](std::int64_t i, int thread) {
-      sparse::convolve(shape, images.data<float>() + (i * shape.image_floats()), reference, filter.data<float>(),
-                       {sums.start, sums.start_stride, ending.has_relu, ending.result.data<float>() + (i * shape.output_floats())}, scratch.of(thread));
+      sparse::convolve(shape, images.data<float>() + (i * shape.image_floats()), reference,
+                       filter.data<float>(),
+                       {sums.start, sums.start_stride, ending.has_relu,
+                        ending.result.data<float>() + (i * shape.output_floats())},
+                       scratch.of(thread));
     });
   };
 }
 
 Run or_sparse_input_gradient(Lowering& lowering, Value value, const sparse::Convolution& shape, Run general) {
-  if (!shape.has_kernels() || !may_be_sparse(lowering.graph(), operand_of(lowering, value, 0))) return general;
+  if (!shape.has_kernels() || !may_be_sparse(lowering.graph(), operand_of(lowering, value, 0)))
+    return general;
   ThreadPool* pool = lowering.pool();
   const Tensor g = lowering.operand(value, 0);
-  return either(g, [=, filter = lowering.operand(value, 1), result = lowering.tensor(value),
-                    turned = lowering.scratch(shape.patch_floats() * shape.out_channels * 4),
-                    scratch = lowering.parts(pool->threads(), shape.scratch_bytes())](Step&) {
-    transpose_sum(*pool, {filter}, 1, shape.patch_floats(), shape.out_channels, turned.data<float>());
-    pool->for_each(shape.at.batch, [&](std::int64_t i, int thread) {
-      sparse::input_gradient(shape, g.data<float>() + (i * shape.output_floats()), turned.data<float>(),
-                             result.data<float>() + (i * shape.image_floats()), scratch.of(thread));
-    });
-  }, std::move(general));
+  return either(
+      g,
+      [=, filter = lowering.operand(value, 1), result = lowering.tensor(value),
+       turned = lowering.scratch(shape.patch_floats() * shape.out_channels * 4),
+       scratch = lowering.parts(pool->threads(), shape.scratch_bytes())](Step&) {
+        transpose_sum(*pool, {filter}, 1, shape.patch_floats(), shape.out_channels, turned.data<float>());
+        pool->for_each(shape.at.batch, [&](std::int64_t i, int thread) {
+          sparse::input_gradient(shape, g.data<float>() + (i * shape.output_floats()), turned.data<float>(),
+                                 result.data<float>() + (i * shape.image_floats()), scratch.of(thread));
+        });
+      },
+      std::move(general));
 }
 
-Run or_sparse_filter_gradient(Lowering& lowering, Value value, const sparse::Convolution& shape, Run general) {
-  if (!shape.has_kernels() || !may_be_sparse(lowering.graph(), operand_of(lowering, value, 1))) return general;
+Run or_sparse_filter_gradient(Lowering& lowering, Value value, const sparse::Convolution& shape,
+                              Run general) {
+  if (!shape.has_kernels() || !may_be_sparse(lowering.graph(), operand_of(lowering, value, 1)))
+    return general;
   ThreadPool* pool = lowering.pool();
   const Tensor g = lowering.operand(value, 1);
   const std::int64_t tasks = std::min<std::int64_t>(pool->threads(), shape.at.batch);
-  return either(g, [=, images = lowering.operand(value, 0), result = lowering.tensor(value),
-                    sums = lowering.parts(tasks, shape.patch_floats() * shape.out_channels * 4),
-                    scratch = lowering.parts(pool->threads(), shape.scratch_bytes())](Step&) {
-    pool->for_each(tasks, [&](std::int64_t task, int thread) {
-      sparse::filter_gradient(shape, images.data<float>(), g.data<float>(), kernels::share(shape.at.batch, task, tasks), sums.of<float>(task), scratch.of(thread));
-    });
-    transpose_sum(*pool, sums, tasks, shape.out_channels, shape.patch_floats(), result.data<float>());
-  }, std::move(general));
+  return either(
+      g,
+      [=, images = lowering.operand(value, 0), result = lowering.tensor(value),
+       sums = lowering.parts(tasks, shape.patch_floats() * shape.out_channels * 4),
+       scratch = lowering.parts(pool->threads(), shape.scratch_bytes())](Step&) {
+        pool->for_each(tasks, [&](std::int64_t task, int thread) {
+          sparse::filter_gradient(shape, images.data<float>(), g.data<float>(),
+                                  kernels::share(shape.at.batch, task, tasks), sums.of<float>(task),
+                                  scratch.of(thread));
+        });
+        transpose_sum(*pool, sums, tasks, shape.out_channels, shape.patch_floats(), result.data<float>());
+      },
+      std::move(general));
 }
 
 Run or_sparse_dense(Lowering& lowering, Value value, const Ending& ending, Run general) {
   const graph::Shape& x_shape = lowering.graph().type(operand_of(lowering, value, 0)).shape;
   const sparse::Dense shape{x_shape[0], x_shape[1], lowering.graph().type(value).shape[1]};
-  if (!shape.has_kernels() || !may_be_sparse(lowering.graph(), operand_of(lowering, value, 0))) return general;
+  if (!shape.has_kernels() || !may_be_sparse(lowering.graph(), operand_of(lowering, value, 0)))
+    return general;
   ThreadPool* pool = lowering.pool();
   const Tensor x = lowering.operand(value, 0);
-  const std::int64_t tasks = std::clamp<std::int64_t>(shape.batch * shape.inputs / kElementsPerTask, 1, pool->threads());
+  const std::int64_t tasks =
+      std::clamp<std::int64_t>(shape.batch * shape.inputs / kElementsPerTask, 1, pool->threads());
   const std::int64_t size = shape.batch * shape.outputs;
   Run if_sparse = [=, weights = lowering.operand(value, 1), sums = lowering.parts(tasks, size * 4)](Step&) {
     pool->for_each(tasks, [&](std::int64_t task, int) {
-      sparse::multiply(shape, x.data<float>(), weights.data<float>(), kernels::share(shape.inputs, task, tasks), sums.of<float>(task));
+      sparse::multiply(shape, x.data<float>(), weights.data<float>(),
+                       kernels::share(shape.inputs, task, tasks), sums.of<float>(task));
     });
     const kernels::Reals result = ending.result.reals();
     std::copy_n(sums.of<float>(0), size, ending.result.data<float>());
-    for (std::int64_t task = 1; task < tasks; ++task) kernels::add(result, {graph::DType::f32, sums.of(task)}, result, size);
-    if (ending.bias.buffer != nullptr) kernels::bias_add(result, ending.bias.data<float>(), result, shape.batch, shape.outputs);
+    for (std::int64_t task = 1; task < tasks; ++task)
+      kernels::add(result, {graph::DType::f32, sums.of(task)}, result, size);
+    if (ending.bias.buffer != nullptr)
+      kernels::bias_add(result, ending.bias.data<float>(), result, shape.batch, shape.outputs);
     if (ending.has_relu) kernels::keep_where_positive(result, result, result, size);
   };
   // One example's product is limited by reading the weights, so every row that it skips is a gain.
@@ -126,15 +159,23 @@ Run or_sparse_dense(Lowering& lowering, Value value, const Ending& ending, Run g
 Run or_gated_input_gradient(Lowering& lowering, Value value, Run general) {
   const graph::Graph& graph = lowering.graph();
   const graph::TensorType& type = graph.type(value);
-  const sparse::Dense shape{type.shape[0], type.shape[1], graph.type(operand_of(lowering, value, 0)).shape[1]};
-  const auto gated = lowering.only_consumer<op::ReluGradient>(lowering.only_consumer<op::Reshape>(value).value_or(value));
-  if (!gated || !shape.has_kernels() || !may_be_sparse(graph, *gated) || graph[*gated].operands[0] > value) return general;
+  const sparse::Dense shape{type.shape[0], type.shape[1],
+                            graph.type(operand_of(lowering, value, 0)).shape[1]};
+  const auto gated =
+      lowering.only_consumer<op::ReluGradient>(lowering.only_consumer<op::Reshape>(value).value_or(value));
+  if (!gated || !shape.has_kernels() || !may_be_sparse(graph, *gated) || graph[*gated].operands[0] > value)
+    return general;
   const Tensor gate = lowering.operand(*gated, 0);
-  return either(gate, [=, pool = lowering.pool(), g = lowering.operand(value, 0), weights = lowering.operand(value, 1), result = lowering.tensor(value)](Step&) {
-    pool->for_ranges(shape.inputs, 128, [&](auto begin, auto end, int) {
-      sparse::gated_input_gradient(shape, gate.data<float>(), g.data<float>(), weights.data<float>(), {begin, end}, result.data<float>());
-    });
-  }, std::move(general));
+  return either(
+      gate,
+      [=, pool = lowering.pool(), g = lowering.operand(value, 0), weights = lowering.operand(value, 1),
+       result = lowering.tensor(value)](Step&) {
+        pool->for_ranges(shape.inputs, 128, [&](auto begin, auto end, int) {
+          sparse::gated_input_gradient(shape, gate.data<float>(), g.data<float>(), weights.data<float>(),
+                                       {begin, end}, result.data<float>());
+        });
+      },
+      std::move(general));
 }
 
 }  // namespace trainfare::backend::cpu

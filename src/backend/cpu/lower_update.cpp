@@ -20,8 +20,11 @@ UpdateSource source_of(Lowering& lowering, const PlannedUpdate& planned) {
                   .epsilon = static_cast<float>(adam->epsilon)};
   }
   if (const auto* rms = std::get_if<graph::RmsPropRule>(&update.rule)) {
-    fixed.rms = {.a = lowering.stored(rms->a)->values().data(), .u = lowering.stored(rms->u)->values().data(),
-                 .a_gain = static_cast<float>(1 - rms->decay), .momentum = static_cast<float>(rms->momentum), .epsilon = static_cast<float>(rms->epsilon)};
+    fixed.rms = {.a = lowering.stored(rms->a)->values().data(),
+                 .u = lowering.stored(rms->u)->values().data(),
+                 .a_gain = static_cast<float>(1 - rms->decay),
+                 .momentum = static_cast<float>(rms->momentum),
+                 .epsilon = static_cast<float>(rms->epsilon)};
   }
   StoredVariable* shadow = update.average ? lowering.stored(update.average->shadow) : nullptr;
   const Tensor decay = update.average ? lowering.tensor(update.average->decay) : Tensor{};
@@ -57,8 +60,7 @@ void lower_update(Lowering& lowering, const PlannedUpdate& planned) {
   const graph::Variable& parameter = lowering.variables()[planned.update.parameter];
   UpdateSource source = source_of(lowering, planned);
   if (planned.makes_dense_gradient) {
-    lower_dense_update(lowering, planned.update.gradient, parameter.name,
-                       std::move(source));
+    lower_dense_update(lowering, planned.update.gradient, parameter.name, std::move(source));
     return;
   }
   lowering.emit_named(parameter.name, "update",

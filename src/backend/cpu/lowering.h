@@ -134,8 +134,8 @@ class Lowering {
   void postpone(graph::Value value) { done_.insert(value); }
   Ending absorb_ending(graph::Value product);
   Ending absorb_relu(graph::Value value);
-  // Absorbs the only use of `value` if that adds to it something that is ready. Returns that, or an empty tensor,
-  // and moves `value` on to the sum.
+  // Absorbs the only use of `value` if that adds to it something that is ready. Returns that, or an empty
+  // tensor, and moves `value` on to the sum.
   Tensor absorb_addition(graph::Value& value);
   // Absorbs the gradient of a ReLU whose result is `activation`, if `gradient` goes nowhere else. Returns the
   // value to compute: that ReluGradient, or else `gradient` itself.

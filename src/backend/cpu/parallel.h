@@ -44,7 +44,8 @@ void emit_elementwise(Lowering& lowering, graph::Value value, Work work, bool pr
       prepares_input);
 }
 
-inline const graph::TensorType& operand_type(const Lowering& lowering, graph::Value value, std::size_t index) {
+inline const graph::TensorType& operand_type(const Lowering& lowering, graph::Value value,
+                                             std::size_t index) {
   return lowering.graph().type(lowering.graph()[value].operands[index]);
 }
 

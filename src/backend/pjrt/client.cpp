@@ -7,8 +7,8 @@
 #include "base/checksum.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "base/units.h"
 #include "base/system.h"
+#include "base/units.h"
 
 namespace trainfare::backend::pjrt {
 namespace {

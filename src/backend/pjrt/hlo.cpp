@@ -142,7 +142,8 @@ Term slice(const Term& x, const Shape& first, const Shape& shape, const Shape& s
   Shape end = first;
   for (std::size_t i = 0; i < end.size(); ++i) end[i] += ((shape[i] - 1) * strides[i]) + 1;
   return apply("slice", {x}, {x.type.element, shape},
-               fmt::format("start_indices = {}, limit_indices = {}, strides = {}", array_of(first), array_of(end), array_of(strides)));
+               fmt::format("start_indices = {}, limit_indices = {}, strides = {}", array_of(first),
+                           array_of(end), array_of(strides)));
 }
 
 Term concatenate(const Terms& parts, std::size_t dimension) {

@@ -88,8 +88,7 @@ fs::path prepare_cuda_plugin() {
 }
 
 fs::path find_tpu_plugin() {
-  if (std::string chosen = environment_variable("TPU_LIBRARY_PATH"); fs::exists(chosen))
-    return chosen;
+  if (std::string chosen = environment_variable("TPU_LIBRARY_PATH"); fs::exists(chosen)) return chosen;
   for (const fs::path& folder : python_package_folders()) {
     if (std::error_code ignored; fs::exists(folder / "libtpu/libtpu.so", ignored))
       return folder / "libtpu/libtpu.so";

@@ -28,7 +28,8 @@ std::int64_t steps_per_launch(const graph::Graph& graph, const graph::Variables&
   for (const graph::OperationCost& cost : operation_costs(graph, variables))
     flops += static_cast<double>(cost.flops);
   for (const std::int64_t steps : {25, 5}) {
-    if (!graph.updates().empty() && flops > 0 && flops * static_cast<double>(steps) < (is_cpu ? 1e10 : 1e12)) return steps;
+    if (!graph.updates().empty() && flops > 0 && flops * static_cast<double>(steps) < (is_cpu ? 1e10 : 1e12))
+      return steps;
   }
   return 1;
 }

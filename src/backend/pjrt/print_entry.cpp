@@ -7,8 +7,8 @@
 #include <ranges>
 
 #include "backend/pjrt/print_operations.h"
-#include "base/random.h"
 #include "base/error.h"
+#include "base/random.h"
 
 namespace trainfare::backend::pjrt {
 namespace {
@@ -28,7 +28,8 @@ Type stacked(Type type, std::int64_t steps) {
 
 bool sums_over_batch(const graph::Node& node) {
   return node.as<op::ConvolutionFilterGradient>() || node.as<op::DenseWeightGradient>() ||
-         node.as<op::BiasGradient>() || node.as<op::CrossEntropy>() || node.as<op::CountCorrect>() || node.as<op::HuberLoss>() || node.as<op::SumOfGroups>();
+         node.as<op::BiasGradient>() || node.as<op::CrossEntropy>() || node.as<op::CountCorrect>() ||
+         node.as<op::HuberLoss>() || node.as<op::SumOfGroups>();
 }
 
 const std::string* purpose_of(const graph::Node& node) {
@@ -76,7 +77,8 @@ EntryPrinter::EntryPrinter(graph::Graph graph, graph::Variables variables, std::
     const graph::Node& node = graph_[value];
     if (const auto* read = node.as<op::Read>()) take(read->variable);
     if (node.as<op::BatchMoments>() != nullptr && node.type.shape[0] % replicas_ != 0)
-      throw Error("{} devices cannot share {} groups of a batch normalisation", replicas_, node.type.shape[0]);
+      throw Error("{} devices cannot share {} groups of a batch normalisation", replicas_,
+                  node.type.shape[0]);
     if (node.as<op::StepScalar>() != nullptr || purpose_of(node) != nullptr) controlled_.push_back(value);
     if (!sums_over_batch(node) &&
         std::ranges::any_of(node.operands, [&](Value operand) { return is_sliced(operand); }))

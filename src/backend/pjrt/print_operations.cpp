@@ -113,7 +113,8 @@ Term as_stored(const Term& x) {
 }
 
 Term window_sums(const Term& x, const Shape& shape, const std::string& window) {
-  return apply("reduce_window", {x, x.writer->constant(0, {"f32", {}})}, {"f32", shape}, window, combiner(x, "add"));
+  return apply("reduce_window", {x, x.writer->constant(0, {"f32", {}})}, {"f32", shape}, window,
+               combiner(x, "add"));
 }
 
 Term sum_of_neighbours(const Term& x, std::int64_t radius) {
@@ -121,7 +122,8 @@ Term sum_of_neighbours(const Term& x, std::int64_t radius) {
   std::vector<std::pair<std::int64_t, std::int64_t>> padding(window.size());
   window.back() = (2 * radius) + 1;
   padding.back() = {radius, radius};
-  return window_sums(x, x.type.shape, fmt::format("window_dimensions = {}, {}", array_of(window), padding_of(padding)));
+  return window_sums(x, x.type.shape,
+                     fmt::format("window_dimensions = {}, {}", array_of(window), padding_of(padding)));
 }
 
 struct Response {
@@ -148,11 +150,14 @@ Term first_highest(const Term& rows) {
   const Shape& shape = x.type.shape;
   const Term is_highest = compare(x, "EQ", broadcast(reduce(x, "maximum", -HUGE_VAL, {1}), shape, {0}));
   const auto width = static_cast<double>(shape[1]);
-  return reduce(select(is_highest, x.writer->iota({"i32", shape}, 1), x.writer->constant(width, {"i32", shape})), "minimum", width, {1});
+  return reduce(
+      select(is_highest, x.writer->iota({"i32", shape}, 1), x.writer->constant(width, {"i32", shape})),
+      "minimum", width, {1});
 }
 
 Term errors_of(const Site& site) {
-  return or_zero(compare(site.operands[1], "GE", 0), values_at(site.operands[0], site.operands[1]) - site.operands[2]);
+  return or_zero(compare(site.operands[1], "GE", 0),
+                 values_at(site.operands[0], site.operands[1]) - site.operands[2]);
 }
 
 struct Scores {
@@ -165,8 +170,9 @@ Scores scores_of(const Site& site, float smoothing) {
   const auto per_row = [&](const Term& x) { return broadcast(x, logits.type.shape, {0}); };
   const Term lowered = logits - per_row(reduce(logits, "maximum", -HUGE_VAL, {1}));
   return {lowered - per_row(unary("log", reduce(unary("exponential", lowered), "add", 0, {1}))),
-(real(marks_at(site.operands[1], logits.type.shape)) * (1 - smoothing)) + (smoothing / static_cast<double>(logits.type.shape[1])),
- per_row(compare(site.operands[1], "GE", 0))};
+          (real(marks_at(site.operands[1], logits.type.shape)) * (1 - smoothing)) +
+              (smoothing / static_cast<double>(logits.type.shape[1])),
+          per_row(compare(site.operands[1], "GE", 0))};
 }
 
 Term print(const op::ScalePixels& scale, const Site& site) { return real(site.operands[0]) * scale.factor; }
@@ -190,7 +196,9 @@ Term print(const op::AugmentImages& augment, const Site& site) {
     mirrors = compare(uniform_of(draw(2)), "LT", 0.5);
     contrast = (uniform_of(draw(3)) * 1.6) + 0.2;
   }
-  const Term corners = concatenate({reshape(writer.iota(each, 0), {shape[0], 1}), reshape(top, {shape[0], 1}), reshape(left, {shape[0], 1})}, 1);
+  const Term corners = concatenate({reshape(writer.iota(each, 0), {shape[0], 1}), reshape(top, {shape[0], 1}),
+                                    reshape(left, {shape[0], 1})},
+                                   1);
   const Term crops =
       real(apply("gather", {images, corners}, {"ui8", shape},
                  "dimension_numbers = #stablehlo.gather<offset_dims = [1, 2, 3], collapsed_slice_dims = [0], "
@@ -283,7 +291,8 @@ Term print(const op::MaxPoolGradient& gradient, const Site& site) {
   Term best = writer.constant(-HUGE_VAL, {"f32", pooled});
   Term winner = writer.constant(0, {"i32", pooled});
   for (std::int64_t place = 0; place < g.size.area(); ++place) {
-    const Term rival = slice(padded, {0, place / g.size.columns, place % g.size.columns, 0}, pooled, {1, g.stride.rows, g.stride.columns, 1});
+    const Term rival = slice(padded, {0, place / g.size.columns, place % g.size.columns, 0}, pooled,
+                             {1, g.stride.rows, g.stride.columns, 1});
     const Term wins = compare(rival, "GT", best);
     best = select(wins, rival, best);
     winner = select(wins, writer.constant(static_cast<double>(place), winner.type), winner);
@@ -300,23 +309,27 @@ Term print(const op::MaxPoolGradient& gradient, const Site& site) {
 // For each of an average pool's results.
 Term divisors_of(const graph::Window& window, const Term& any, const Shape& images, const Shape& pooled) {
   const Term ones = any.writer->constant(1, {"f32", {1, images[1], images[2], 1}});
-  return broadcast(window_sums(ones, {1, pooled[1], pooled[2], 1}, pool_of(window, ones)), pooled, {0, 1, 2, 3});
+  return broadcast(window_sums(ones, {1, pooled[1], pooled[2], 1}, pool_of(window, ones)), pooled,
+                   {0, 1, 2, 3});
 }
 
 Term print(const op::AveragePool& pool, const Site& site) {
   const Term images = real(site.operands[0]);
-  return window_sums(images, site.type.shape, pool_of(pool.window, images)) / divisors_of(pool.window, images, images.type.shape, site.type.shape);
+  return window_sums(images, site.type.shape, pool_of(pool.window, images)) /
+         divisors_of(pool.window, images, images.type.shape, site.type.shape);
 }
 
 Term print(const op::AveragePoolGradient& gradient, const Site& site) {
   const Geometry g = geometry_of(gradient.window, site.type.shape);
   const Extent overhang = overhang_of(g);
   const Term pooled = real(site.operands[0]);
-  const Term spread = pad(pooled / divisors_of(gradient.window, pooled, site.type.shape, pooled.type.shape), 0,
-                          {0, g.size.rows - 1 - g.pad_before.rows, g.size.columns - 1 - g.pad_before.columns, 0},
-                          {0, g.size.rows - 1 - overhang.rows, g.size.columns - 1 - overhang.columns, 0},
-                          {0, g.stride.rows - 1, g.stride.columns - 1, 0});
-  return window_sums(spread, site.type.shape, "window_dimensions = " + array_of({1, g.size.rows, g.size.columns, 1}));
+  const Term spread =
+      pad(pooled / divisors_of(gradient.window, pooled, site.type.shape, pooled.type.shape), 0,
+          {0, g.size.rows - 1 - g.pad_before.rows, g.size.columns - 1 - g.pad_before.columns, 0},
+          {0, g.size.rows - 1 - overhang.rows, g.size.columns - 1 - overhang.columns, 0},
+          {0, g.stride.rows - 1, g.stride.columns - 1, 0});
+  return window_sums(spread, site.type.shape,
+                     "window_dimensions = " + array_of({1, g.size.rows, g.size.columns, 1}));
 }
 
 Term print(const op::Subsample& subsample, const Site& site) {
@@ -325,8 +338,11 @@ Term print(const op::Subsample& subsample, const Site& site) {
 }
 
 Term print(const op::SubsampleGradient& gradient, const Site& site) {
-  const auto after = [&](std::size_t axis) { return site.type.shape[axis] - gradient.offset - ((2 * site.operands[0].type.shape[axis]) - 1); };
-  return pad(site.operands[0], 0, {0, gradient.offset, gradient.offset, 0}, {0, after(1), after(2), 0}, {0, 1, 1, 0});
+  const auto after = [&](std::size_t axis) {
+    return site.type.shape[axis] - gradient.offset - ((2 * site.operands[0].type.shape[axis]) - 1);
+  };
+  return pad(site.operands[0], 0, {0, gradient.offset, gradient.offset, 0}, {0, after(1), after(2), 0},
+             {0, 1, 1, 0});
 }
 
 // A batch as groups x pixels x channels.
@@ -341,8 +357,12 @@ struct Groups {
   [[nodiscard]] Term member(const Term& pairs, std::int64_t which) const {
     return broadcast(slice(pairs, {0, which, 0}, {shape[0], 1, shape[2]}, Shape(3, 1)), shape, {0, 1, 2});
   }
-  [[nodiscard]] Term sums(const Term& x) const { return reshape(reduce(x, "add", 0, {1}), {shape[0], 1, shape[2]}); }
-  [[nodiscard]] Term inverse_deviation(const Site& site, float epsilon) const { return unary("rsqrt", member(site.operands[1], 1) + epsilon); }
+  [[nodiscard]] Term sums(const Term& x) const {
+    return reshape(reduce(x, "add", 0, {1}), {shape[0], 1, shape[2]});
+  }
+  [[nodiscard]] Term inverse_deviation(const Site& site, float epsilon) const {
+    return unary("rsqrt", member(site.operands[1], 1) + epsilon);
+  }
   [[nodiscard]] Term standardised(const Site& site, float epsilon) const {
     return (of(site.operands[0]) - member(site.operands[1], 0)) * inverse_deviation(site, epsilon);
   }
@@ -360,7 +380,9 @@ Term print(const op::BatchMoments& /*moments*/, const Site& site) {
 
 Term print(const op::BatchNorm& norm, const Site& site) {
   const Groups groups = groups_of(site);
-  return reshape((groups.standardised(site, norm.epsilon) * groups.by_channel(site.operands[2])) + groups.by_channel(site.operands[3]), site.type.shape);
+  return reshape((groups.standardised(site, norm.epsilon) * groups.by_channel(site.operands[2])) +
+                     groups.by_channel(site.operands[3]),
+                 site.type.shape);
 }
 
 Term print(const op::BatchNormSums& sums, const Site& site) {
@@ -372,19 +394,27 @@ Term print(const op::BatchNormSums& sums, const Site& site) {
 Term print(const op::BatchNormInputGradient& gradient, const Site& site) {
   const Groups groups = groups_of(site);
   const Term& sums = site.operands[4];
-  const Term shared = (groups.member(sums, 0) + (groups.member(sums, 1) * groups.standardised(site, gradient.epsilon))) / groups.shape[1];
-  return reshape((groups.of(site.operands[2]) - shared) * groups.by_channel(site.operands[3]) * groups.inverse_deviation(site, gradient.epsilon), site.type.shape);
+  const Term shared =
+      (groups.member(sums, 0) + (groups.member(sums, 1) * groups.standardised(site, gradient.epsilon))) /
+      groups.shape[1];
+  return reshape((groups.of(site.operands[2]) - shared) * groups.by_channel(site.operands[3]) *
+                     groups.inverse_deviation(site, gradient.epsilon),
+                 site.type.shape);
 }
 
 Term print(const op::SumOfGroups& sum, const Site& site) {
   const Shape& pairs = site.operands[0].type.shape;
-  return reduce(slice(site.operands[0], {0, sum.member, 0}, {pairs[0], 1, pairs[2]}, Shape(3, 1)), "add", 0, {0, 1}) * sum.factor;
+  return reduce(slice(site.operands[0], {0, sum.member, 0}, {pairs[0], 1, pairs[2]}, Shape(3, 1)), "add", 0,
+                {0, 1}) *
+         sum.factor;
 }
 
 Term print(const op::StoredBatchNorm& norm, const Site& site) {
   const Groups all(site.operands[0], 1);
   const Term factors = site.operands[3] * unary("rsqrt", site.operands[2] + norm.epsilon);
-  return reshape(((all.of(site.operands[0]) - all.by_channel(site.operands[1])) * all.by_channel(factors)) + all.by_channel(site.operands[4]), site.type.shape);
+  return reshape(((all.of(site.operands[0]) - all.by_channel(site.operands[1])) * all.by_channel(factors)) +
+                     all.by_channel(site.operands[4]),
+                 site.type.shape);
 }
 
 Term print(const op::LocalResponseNorm& norm, const Site& site) {
@@ -411,7 +441,9 @@ Term print(const op::Dropout& dropout, const Site& site) {
 Term print(const op::Reshape& /*reshape*/, const Site& site) {
   return reshape(site.operands[0], site.type.shape);
 }
-Term print(const op::Concatenate& /*concatenate*/, const Site& site) { return concatenate(site.operands, site.type.shape.size() - 1); }
+Term print(const op::Concatenate& /*concatenate*/, const Site& site) {
+  return concatenate(site.operands, site.type.shape.size() - 1);
+}
 
 Term print(const op::Slice& part, const Site& site) {
   Shape first(site.type.shape.size());
@@ -423,12 +455,14 @@ Term print(const op::Add& /*add*/, const Site& site) { return site.operands[0] +
 
 Term print(const op::CrossEntropy& loss, const Site& site) {
   const Scores scores = scores_of(site, loss.smoothing);
-  return sum_of_all(or_zero(scores.counts, scores.targets * scores.log_chances)) * (-loss.weight / static_cast<double>(site.whole_batch));
+  return sum_of_all(or_zero(scores.counts, scores.targets * scores.log_chances)) *
+         (-loss.weight / static_cast<double>(site.whole_batch));
 }
 
 Term print(const op::CrossEntropyGradient& gradient, const Site& site) {
   const Scores scores = scores_of(site, gradient.loss.smoothing);
-  return or_zero(scores.counts, unary("exponential", scores.log_chances) - scores.targets) * (site.operands[2] * gradient.loss.weight / site.whole_batch);
+  return or_zero(scores.counts, unary("exponential", scores.log_chances) - scores.targets) *
+         (site.operands[2] * gradient.loss.weight / site.whole_batch);
 }
 
 Term print(const op::CountCorrect& count, const Site& site) {
@@ -436,9 +470,12 @@ Term print(const op::CountCorrect& count, const Site& site) {
   const Term& labels = site.operands[1];
   const Shape& shape = logits.type.shape;
   const Term own = broadcast(values_at(logits, labels), shape, {0});
-  const Term is_earlier = compare(logits.writer->iota({"i32", shape}, 1), "LT", broadcast(labels, shape, {0}));
-  const Term lower = reduce(real(select(is_earlier, compare(logits, "LT", own), compare(logits, "LE", own))), "add", 0, {1});
-  return sum_of_all(or_zero(compare(labels, "GE", 0), real(compare(lower, "GT", static_cast<double>(shape[1] - count.top)))));
+  const Term is_earlier =
+      compare(logits.writer->iota({"i32", shape}, 1), "LT", broadcast(labels, shape, {0}));
+  const Term lower =
+      reduce(real(select(is_earlier, compare(logits, "LT", own), compare(logits, "LE", own))), "add", 0, {1});
+  return sum_of_all(or_zero(compare(labels, "GE", 0),
+                            real(compare(lower, "GT", static_cast<double>(shape[1] - count.top)))));
 }
 
 Term print(const op::BellmanTargets& /*targets*/, const Site& site) {
@@ -451,7 +488,8 @@ Term print(const op::HuberLoss& /*loss*/, const Site& site) {
 }
 
 Term print(const op::HuberLossGradient& /*gradient*/, const Site& site) {
-  const Term slopes = binary("minimum", binary("maximum", errors_of(site), -1), 1) * (site.operands[3] / site.whole_batch);
+  const Term slopes =
+      binary("minimum", binary("maximum", errors_of(site), -1), 1) * (site.operands[3] / site.whole_batch);
   return or_zero(marks_at(site.operands[1], site.type.shape), broadcast(slopes, site.type.shape, {0}));
 }
 

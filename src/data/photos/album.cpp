@@ -14,7 +14,8 @@ constexpr std::size_t kMostFoldersTried = 200;
 class AlbumInMemory final : public Album {
  public:
   // It repeats `images` to make up `count`.
-  AlbumInMemory(Images images, ImageShape shape, std::int64_t count) : images_(std::move(images)), shape_(shape), count_(count) {}
+  AlbumInMemory(Images images, ImageShape shape, std::int64_t count)
+      : images_(std::move(images)), shape_(shape), count_(count) {}
 
   [[nodiscard]] std::int64_t count() const override { return count_; }
   [[nodiscard]] std::string name(std::int64_t index) const override { return fmt::format("image {}", index); }
@@ -53,7 +54,8 @@ Albums search_below(const std::filesystem::path& top) {
     for (const auto open : {open_shards, open_class_folders}) {
       if (Albums albums = open(folder); albums.train) return albums;
     }
-    for (const auto& entry : level < kMostLevelsAbove ? visible_entries(folder) : std::vector<std::filesystem::directory_entry>()) {
+    for (const auto& entry : level < kMostLevelsAbove ? visible_entries(folder)
+                                                      : std::vector<std::filesystem::directory_entry>()) {
       if (std::error_code ignored; entry.is_directory(ignored)) folders.emplace_back(entry, level + 1);
     }
   }
@@ -65,19 +67,24 @@ Albums search_below(const std::filesystem::path& top) {
 std::vector<std::filesystem::directory_entry> visible_entries(const std::filesystem::path& folder) {
   std::error_code error;
   std::vector<std::filesystem::directory_entry> entries;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, std::filesystem::directory_options::skip_permission_denied, error)) {
+  for (const auto& entry : std::filesystem::directory_iterator(
+           folder, std::filesystem::directory_options::skip_permission_denied, error)) {
     const std::string name = entry.path().filename().string();
     if (!name.starts_with('.') && name != "__MACOSX") entries.push_back(entry);
   }
   if (error) throw BadInput("cannot read {}: {}", folder.string(), error.message());
-  std::ranges::sort(entries, {}, [](const auto& entry) -> const std::string& { return entry.path().native(); });
+  std::ranges::sort(entries, {},
+                    [](const auto& entry) -> const std::string& { return entry.path().native(); });
   return entries;
 }
 
 Albums open_albums(const std::string& source, const FetchProgress& progress) {
-  constexpr const char* kWanted = "a folder of train/CLASS/*.JPEG and val/CLASS/*.JPEG, or of TFRecord shards; CIFAR-10; or synthetic";
-  if (source.empty() || source == kSample) throw BadInput("ImageNet cannot be downloaded without an account. Give --data {}", kWanted);
-  if (std::error_code ignored; source == kSynthetic || !std::filesystem::is_directory(source, ignored)) return small_images(source, progress);
+  constexpr const char* kWanted =
+      "a folder of train/CLASS/*.JPEG and val/CLASS/*.JPEG, or of TFRecord shards; CIFAR-10; or synthetic";
+  if (source.empty() || source == kSample)
+    throw BadInput("ImageNet cannot be downloaded without an account. Give --data {}", kWanted);
+  if (std::error_code ignored; source == kSynthetic || !std::filesystem::is_directory(source, ignored))
+    return small_images(source, progress);
   if (Albums albums = search_below(source); albums.train) return albums;
   try {
     return small_images(source, progress);

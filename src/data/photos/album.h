@@ -38,7 +38,8 @@ struct Albums {
   std::string checksum;
 };
 
-// `source` is a folder of class folders or of TFRecord shards, CIFAR-10 in any form that `load` takes, or kSynthetic.
+// `source` is a folder of class folders or of TFRecord shards, CIFAR-10 in any form that `load` takes, or
+// kSynthetic.
 Albums open_albums(const std::string& source, const FetchProgress& progress);
 
 // Greyscale, CMYK and progressive files too. Leaves the label alone. Throws BadInput with the cause.

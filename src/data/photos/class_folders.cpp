@@ -18,7 +18,8 @@ constexpr std::size_t kMostImageBytes = std::size_t{256} << 20U;
 
 // Other kinds are listed too, so that they are named as unreadable rather than left out in silence.
 bool is_image(const fs::path& file) {
-  constexpr std::array kKinds{"jpeg", "jpg", "jpe", "jfif", "png", "bmp", "gif", "webp", "tif", "tiff", "heic"};
+  constexpr std::array kKinds{"jpeg", "jpg",  "jpe", "jfif", "png", "bmp",
+                              "gif",  "webp", "tif", "tiff", "heic"};
   return std::ranges::count(kKinds, letters_and_digits(file.extension().string())) > 0;
 }
 
@@ -31,7 +32,8 @@ std::optional<fs::path> subfolder(const fs::path& folder, std::initializer_list<
   const std::vector<fs::directory_entry> entries = visible_entries(folder);
   for (const std::string_view name : names) {
     for (const fs::directory_entry& entry : entries) {
-      if (is_folder(entry) && letters_and_digits(entry.path().filename().string()) == name) return entry.path();
+      if (is_folder(entry) && letters_and_digits(entry.path().filename().string()) == name)
+        return entry.path();
     }
   }
   return std::nullopt;
@@ -79,14 +81,18 @@ class FolderAlbum final : public Album {
 void add_tests(const fs::path& folder, const std::vector<std::string>& classes, FolderAlbum& album) {
   for (const fs::directory_entry& entry : visible_entries(folder)) {
     if (is_image(entry)) {
-      throw BadInput("{} has images outside class folders, so their labels are unknown; sort them into folders named as in train", folder.string());
+      throw BadInput(
+          "{} has images outside class folders, so their labels are unknown; sort them into folders named as "
+          "in train",
+          folder.string());
     }
     if (!is_folder(entry)) continue;
     const auto found = std::ranges::lower_bound(classes, entry.path().filename().string());
     const bool is_known = found != classes.end() && *found == entry.path().filename();
     const std::int64_t before = album.count();
     album.add_class(entry, static_cast<std::int32_t>(found - classes.begin()) + 1);
-    if (!is_known && album.count() > before) throw BadInput("{} is not one of the classes in train", entry.path().string());
+    if (!is_known && album.count() > before)
+      throw BadInput("{} is not one of the classes in train", entry.path().string());
   }
 }
 
@@ -100,12 +106,14 @@ Albums open_class_folders(const fs::path& folder) {
   for (const fs::directory_entry& entry : visible_entries(top)) {
     const std::int64_t before = train->count();
     // Without a folder named train, only images right inside make a class.
-    if (is_folder(entry)) train->add_class(entry, static_cast<std::int32_t>(classes.size()) + 1, named ? 2 : 1);
+    if (is_folder(entry))
+      train->add_class(entry, static_cast<std::int32_t>(classes.size()) + 1, named ? 2 : 1);
     if (train->count() > before) classes.push_back(entry.path().filename().string());
   }
   if (classes.size() < (named ? 1 : 2)) return {};
 
-  const std::optional<fs::path> tests = named ? subfolder(folder, {"val", "validation", "valid", "ilsvrc2012imgval", "test"}) : std::nullopt;
+  const std::optional<fs::path> tests =
+      named ? subfolder(folder, {"val", "validation", "valid", "ilsvrc2012imgval", "test"}) : std::nullopt;
   auto test = std::make_unique<FolderAlbum>(tests.value_or(folder));
   if (tests) add_tests(*tests, classes, *test);
   std::string sum = checksum(bytes_of(checksum(bytes_of(train->listing())) + test->listing()));

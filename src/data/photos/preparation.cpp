@@ -18,11 +18,14 @@ Crop random_crop(const Photo& photo, double least_area, RandomKey key) {
   constexpr std::uint32_t kTries = 100;
   const auto area = static_cast<double>(photo.rows * photo.columns);
   for (std::uint32_t draw = 4; draw < 4 + (4 * kTries); draw += 4) {
-    const auto up_to = [&](std::uint32_t which, std::int64_t most) -> std::int64_t { return key.below(draw + which, static_cast<std::uint32_t>(most + 1)); };
+    const auto up_to = [&](std::uint32_t which, std::int64_t most) -> std::int64_t {
+      return key.below(draw + which, static_cast<std::uint32_t>(most + 1));
+    };
     const double aspect = std::lerp(3.0 / 4, 4.0 / 3, double{key.uniform(draw)});
     // Heights are drawn from half the least area up, and those too small are then refused.
     const auto lowest = std::max<std::int64_t>(1, std::llround(std::sqrt(least_area / 2 * area / aspect)));
-    const auto highest = std::min(photo.rows, static_cast<std::int64_t>((static_cast<double>(photo.columns) + 0.4999) / aspect));
+    const auto highest = std::min(
+        photo.rows, static_cast<std::int64_t>((static_cast<double>(photo.columns) + 0.4999) / aspect));
     if (lowest > highest) continue;
     const std::int64_t rows = lowest + up_to(1, highest - lowest);
     const std::int64_t columns = std::llround(static_cast<double>(rows) * aspect);
@@ -46,11 +49,15 @@ struct Between {
   [[nodiscard]] float mix(float a, float b) const { return a + ((b - a) * towards_second); }
 };
 
-void resize(const Photo& photo, Crop crop, std::int64_t side, bool mirrors, std::array<float, 3> shift, float* result) {
+void resize(const Photo& photo, Crop crop, std::int64_t side, bool mirrors, std::array<float, 3> shift,
+            float* result) {
   std::vector<Between> columns;
   columns.reserve(side);
-  for (std::int64_t i = 0; i < side; ++i) columns.emplace_back(mirrors ? side - 1 - i : i, side, crop.columns);
-  const auto line = [&](std::int64_t row) { return &photo.pixels[(((crop.top + row) * photo.columns) + crop.left) * 3]; };
+  for (std::int64_t i = 0; i < side; ++i)
+    columns.emplace_back(mirrors ? side - 1 - i : i, side, crop.columns);
+  const auto line = [&](std::int64_t row) {
+    return &photo.pixels[(((crop.top + row) * photo.columns) + crop.left) * 3];
+  };
   for (std::int64_t i = 0; i < side; ++i) {
     const Between row(i, side, crop.rows);
     const std::uint8_t* upper = line(row.first);
@@ -59,7 +66,8 @@ void resize(const Photo& photo, Crop crop, std::int64_t side, bool mirrors, std:
       for (std::int64_t colour = 0; colour < 3; ++colour) {
         const std::int64_t left = (column.first * 3) + colour;
         const std::int64_t right = (column.second * 3) + colour;
-        const float level = row.mix(column.mix(upper[left], upper[right]), column.mix(lower[left], lower[right]));
+        const float level =
+            row.mix(column.mix(upper[left], upper[right]), column.mix(lower[left], lower[right]));
         *result++ = std::clamp((level * (2.0F / 255)) + ((2 * shift[colour]) - 1), -1.0F, 1.0F);
       }
     }
@@ -71,16 +79,20 @@ void resize(const Photo& photo, Crop crop, std::int64_t side, bool mirrors, std:
 void prepare_for_test(const Photo& photo, std::int64_t side, std::span<float> result) {
   const std::int64_t top = photo.rows / 16;
   const std::int64_t left = photo.columns / 16;
-  resize(photo, {top, left, photo.rows - (2 * top), photo.columns - (2 * left)}, side, false, {}, result.data());
+  resize(photo, {top, left, photo.rows - (2 * top), photo.columns - (2 * left)}, side, false, {},
+         result.data());
 }
 
-void prepare_for_training(const Photo& photo, std::int64_t side, double least_area, RandomKey key, std::span<float> result) {
+void prepare_for_training(const Photo& photo, std::int64_t side, double least_area, RandomKey key,
+                          std::span<float> result) {
   const auto within = [&](std::uint32_t draw, float limit) { return limit * ((2 * key.uniform(draw)) - 1); };
   const float brightness = within(1, 32.0F / 255);
   const float blueness = within(2, 0.1F);
   const float redness = within(3, 0.1F);
   resize(photo, random_crop(photo, least_area, key), side, key.uniform(0) < 0.5F,
-         {brightness + (1.402F * redness), brightness - (0.344136F * blueness) - (0.714136F * redness), brightness + (1.772F * blueness)}, result.data());
+         {brightness + (1.402F * redness), brightness - (0.344136F * blueness) - (0.714136F * redness),
+          brightness + (1.772F * blueness)},
+         result.data());
 }
 
 }  // namespace trainfare::data

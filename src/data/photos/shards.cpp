@@ -36,7 +36,8 @@ std::string read_at(const Descriptor& file, std::int64_t offset, std::size_t siz
   return bytes;
 }
 
-// A record that is cut short is listed, and named when it is read. A damaged header hides all that follows it.
+// A record that is cut short is listed, and named when it is read. A damaged header hides all that follows
+// it.
 void find_records(Shard& shard) try {
   const Descriptor file(shard.file, O_RDONLY);
   for (shard.starts = {0};;) {
@@ -44,10 +45,12 @@ void find_records(Shard& shard) try {
     if (header.empty()) return;
     const auto length = tfrecord::number_at<std::uint64_t>(header);
     if (!tfrecord::is_header(header) || length > kMostRecordBytes) {
-      if (shard.starts.size() == 1 && header.starts_with("\x1F\x8B")) throw BadInput("it is compressed; gunzip it first");
+      if (shard.starts.size() == 1 && header.starts_with("\x1F\x8B"))
+        throw BadInput("it is compressed; gunzip it first");
       throw BadInput("it is damaged, or no TFRecord file, at byte {}", shard.starts.back());
     }
-    shard.starts.push_back(shard.starts.back() + static_cast<std::int64_t>(tfrecord::kHeaderBytes + length + tfrecord::kFooterBytes));
+    shard.starts.push_back(shard.starts.back() + static_cast<std::int64_t>(tfrecord::kHeaderBytes + length +
+                                                                           tfrecord::kFooterBytes));
   }
 } catch (const BadInput& error) {
   throw BadInput("cannot read {}: {}", shard.file.string(), error.what());
@@ -99,15 +102,20 @@ class ShardAlbum final : public Album {
     const std::size_t size = shard->starts[place + 1] - shard->starts[place];
     const std::string record = read_at(Descriptor(shard->file, O_RDONLY), shard->starts[place], size);
     if (record.size() < size) throw BadInput("it is cut short");
-    const std::string_view example = std::string_view(record).substr(tfrecord::kHeaderBytes, size - tfrecord::kHeaderBytes - tfrecord::kFooterBytes);
-    if (!tfrecord::checks_out(example, std::string_view(record).substr(size - tfrecord::kFooterBytes))) throw BadInput("it fails its checksum");
+    const std::string_view example = std::string_view(record).substr(
+        tfrecord::kHeaderBytes, size - tfrecord::kHeaderBytes - tfrecord::kFooterBytes);
+    if (!tfrecord::checks_out(example, std::string_view(record).substr(size - tfrecord::kFooterBytes)))
+      throw BadInput("it fails its checksum");
 
     // TensorFlow Datasets has the shorter names, and counts labels from 0.
     const bool is_classic = feature_of(example, "image/encoded").has_value();
     const auto image = feature_of(example, is_classic ? "image/encoded" : "image");
     auto label = feature_of(example, is_classic ? "image/class/label" : "label");
-    if (!image || !label) throw BadInput("it lacks the features image/encoded and image/class/label, or image and label");
-    photo.label = static_cast<std::int32_t>(std::min<std::uint64_t>(tfrecord::take_varint(*label), INT32_MAX - 1)) + (is_classic ? 0 : 1);
+    if (!image || !label)
+      throw BadInput("it lacks the features image/encoded and image/class/label, or image and label");
+    photo.label =
+        static_cast<std::int32_t>(std::min<std::uint64_t>(tfrecord::take_varint(*label), INT32_MAX - 1)) +
+        (is_classic ? 0 : 1);
     decode_jpeg(*image, photo);
   }
 
@@ -123,7 +131,8 @@ class ShardAlbum final : public Album {
 
 // In `folder`, or in a folder of the split's name there.
 std::vector<Shard> shards_of(const fs::path& folder, const std::string& split) {
-  const RE2 shard_name(fmt::format(R"((?i)(.*[-_.])?({})[-_.](.*\d+-of-\d+(\.tfrec\w*)?|(.*\.)?tfrec(ords?)?)(\.gz)?)", split));
+  const RE2 shard_name(fmt::format(
+      R"((?i)(.*[-_.])?({})[-_.](.*\d+-of-\d+(\.tfrec\w*)?|(.*\.)?tfrec(ords?)?)(\.gz)?)", split));
   const RE2 folder_name("(?i)" + split);
   std::vector<Shard> shards;
   for (const fs::directory_entry& entry : visible_entries(folder)) {

@@ -116,9 +116,7 @@ class Events {
 
 }  // namespace
 
-bool is_event_file(std::string_view start) {
-  return tfrecord::is_header(start);
-}
+bool is_event_file(std::string_view start) { return tfrecord::is_header(start); }
 
 void read_event_file(const ByteSource& source, const std::string& origin, Evidence& evidence) {
   Events events(evidence);

@@ -18,7 +18,11 @@ constexpr std::int32_t kFiller = -1;
 }  // namespace
 
 Feeder::Feeder(const Settings& settings, const data::Albums& albums, std::int64_t outputs)
-    : settings_(settings), albums_(&albums), outputs_(outputs), side_(count_of(settings.knobs, "image-size")), order_(settings.seed, albums.train->count()) {}
+    : settings_(settings),
+      albums_(&albums),
+      outputs_(outputs),
+      side_(count_of(settings.knobs, "image-size")),
+      order_(settings.seed, albums.train->count()) {}
 
 const Piece& Feeder::take(Request now, Request next) {
   if (ahead_.valid() && ahead_.get() == now) {
@@ -67,23 +71,29 @@ void Feeder::fill(Piece& piece, Request request) {
   piece.seconds = monotonic_seconds() - start;
 }
 
-std::int32_t Feeder::prepare(Request request, std::int64_t slot, std::int64_t example, data::Photo& photo, std::span<float> values) {
+std::int32_t Feeder::prepare(Request request, std::int64_t slot, std::int64_t example, data::Photo& photo,
+                             std::span<float> values) {
   if (!request.is_for_training) {
     if (example >= albums_->test->count() || read(*albums_->test, example, photo)) return kFiller;
     prepare_for_test(photo, side_, values);
     return photo.label;
   }
   const std::int64_t position = request.first + slot;
-  const RandomKey key = RandomKey(settings_.seed).fold("augment").fold(position / settings_.batch).fold(position % settings_.batch);
+  const RandomKey key = RandomKey(settings_.seed)
+                            .fold("augment")
+                            .fold(position / settings_.batch)
+                            .fold(position % settings_.batch);
   for (std::uint32_t tries = 0; const auto failure = read(*albums_->train, example, photo); ++tries) {
-    if (tries == kMostTries) throw BadInput("{} training images in a row cannot be read, such as {}", kMostTries, *failure);
+    if (tries == kMostTries)
+      throw BadInput("{} training images in a row cannot be read, such as {}", kMostTries, *failure);
     example = key.fold("instead").below(tries, static_cast<std::uint32_t>(albums_->train->count()));
   }
   prepare_for_training(photo, side_, settings_.knobs.at("least-crop"), key, values);
   return photo.label;
 }
 
-std::optional<std::string> Feeder::read(const data::Album& album, std::int64_t example, data::Photo& photo) try {
+std::optional<std::string> Feeder::read(const data::Album& album, std::int64_t example,
+                                        data::Photo& photo) try {
   album.read(example, photo);
   if (photo.label >= outputs_) throw BadInput("its label is not from 0 to {}", outputs_ - 1);
   return std::nullopt;

@@ -18,7 +18,9 @@ struct Piece {
   std::vector<std::int32_t> labels;  // Negative for filler.
   double seconds = 0;                // That it took to make.
 
-  [[nodiscard]] std::array<std::span<const std::byte>, 2> inputs() const { return {std::span(images), std::as_bytes(std::span(labels))}; }
+  [[nodiscard]] std::array<std::span<const std::byte>, 2> inputs() const {
+    return {std::span(images), std::as_bytes(std::span(labels))};
+  }
 };
 
 class Feeder {
@@ -41,7 +43,8 @@ class Feeder {
  private:
   void fill(Piece& piece, Request request);
   // An unreadable training image gives way to another, drawn by chance, and a test image to filler.
-  std::int32_t prepare(Request request, std::int64_t slot, std::int64_t example, data::Photo& photo, std::span<float> values);
+  std::int32_t prepare(Request request, std::int64_t slot, std::int64_t example, data::Photo& photo,
+                       std::span<float> values);
   // Returns the cause if it cannot.
   std::optional<std::string> read(const data::Album& album, std::int64_t example, data::Photo& photo);
 

@@ -19,14 +19,17 @@ constexpr Extent kStill{1, 1};
 constexpr Extent kHalving{2, 2};
 
 Weights scaled_for(std::int64_t fan_out, bool has_bias) {
-  return {.start = graph::TruncatedNormal{std::sqrt(2.6F / static_cast<float>(fan_out))}, .l2 = 4e-5F, .has_bias = has_bias};
+  return {.start = graph::TruncatedNormal{std::sqrt(2.6F / static_cast<float>(fan_out))},
+          .l2 = 4e-5F,
+          .has_bias = has_bias};
 }
 
 // Calls are kept in separate statements or in braces throughout, where C++ fixes their order, so that every
 // compiler builds the same graph.
 class Network {
  public:
-  Network(Layers& layers, const Design& design) : layers_(&layers), graph_(&layers.graph()), design_(design) {}
+  Network(Layers& layers, const Design& design)
+      : layers_(&layers), graph_(&layers.graph()), design_(design) {}
 
   Logits build(Value images) {
     x_ = normalized("stem", images, {{3, 3}, 32, kHalving, graph::Padding::valid});
@@ -43,7 +46,8 @@ class Network {
       normal_cell(fmt::format("normal{}", cell), filters);
     }
     const Value means = graph_->average_pool(relu(x_), {{side(x_), side(x_)}, kStill, graph::Padding::valid});
-    logits.main = layers_->dense("output", layers_->dropout("dropout", means, 0.5F), design_.outputs, scaled_for(design_.outputs, true));
+    logits.main = layers_->dense("output", layers_->dropout("dropout", means, 0.5F), design_.outputs,
+                                 scaled_for(design_.outputs, true));
     return logits;
   }
 
@@ -64,7 +68,8 @@ class Network {
     const Value h3 = sum({h2, conv3("h3", h1)});
     const Value h4 = sum({max(h2, 3, kStill), conv7("h4", h2)});
     const Value pooled = max(h1, 2, kHalving);
-    const Value h5 = sum({h3, channels(pooled) == filters ? pooled : normalized(cell_ + "h5", pooled, {{1, 1}, filters})});
+    const Value h5 =
+        sum({h3, channels(pooled) == filters ? pooled : normalized(cell_ + "h5", pooled, {{1, 1}, filters})});
     const Value h6 = sum({average(h2), conv1("h6", h3)});
     end_cell({h4, h5, h6});
   }
@@ -87,7 +92,9 @@ class Network {
     if (side(*earlier_) > side(x_)) return {h0, halved("h1", *earlier_)};
     return {h0, channels(*earlier_) != filters ? conv1("h1", *earlier_) : *earlier_};
   }
-  void end_cell(std::vector<Value> states) { earlier_ = std::exchange(x_, graph_->concatenate(std::move(states))); }
+  void end_cell(std::vector<Value> states) {
+    earlier_ = std::exchange(x_, graph_->concatenate(std::move(states)));
+  }
 
   Value conv1(const std::string& name, Value x) { return unit(name, x, {{1, 1}, filters_}); }
   Value conv3(const std::string& name, Value x) {
@@ -103,24 +110,35 @@ class Network {
   }
   Value halved(const std::string& name, Value x) {
     const auto half = [&](std::int64_t offset) {
-      return convolved(fmt::format("{}{}.{}", cell_, name, offset), graph_->subsample(relu(x), offset), {{1, 1}, filters_ / 2});
+      return convolved(fmt::format("{}{}.{}", cell_, name, offset), graph_->subsample(relu(x), offset),
+                       {{1, 1}, filters_ / 2});
     };
     return batch_norm(cell_ + name, graph_->concatenate({half(0), half(1)}));
   }
-  Value max(Value x, std::int64_t size, Extent stride) { return layers_->max_pool(cell_ + "pool", x, {{size, size}, stride}); }
+  Value max(Value x, std::int64_t size, Extent stride) {
+    return layers_->max_pool(cell_ + "pool", x, {{size, size}, stride});
+  }
   Value average(Value x) {
     graph_->begin_layer(cell_ + "pool");
     return graph_->average_pool(x, {{3, 3}, kStill});
   }
   Value sum(const std::array<Value, 2>& terms) { return graph_->add(terms[0], terms[1]); }
 
-  Value unit(const std::string& name, Value x, const Convolution& shape) { return normalized(cell_ + name, relu(x), shape); }
-  Value normalized(const std::string& name, Value x, const Convolution& shape) { return batch_norm(name, convolved(name, x, shape)); }
+  Value unit(const std::string& name, Value x, const Convolution& shape) {
+    return normalized(cell_ + name, relu(x), shape);
+  }
+  Value normalized(const std::string& name, Value x, const Convolution& shape) {
+    return batch_norm(name, convolved(name, x, shape));
+  }
   Value convolved(const std::string& name, Value x, const Convolution& shape) {
     return layers_->convolution(name, x, shape, scaled_for(shape.size.area() * shape.channels, false));
   }
   Value batch_norm(const std::string& name, Value x) {
-    return layers_->batch_norm(name, x, {.examples_per_group = design_.examples_per_group, .epsilon = 1e-5F, .gain = 0.1F, .share = design_.share});
+    return layers_->batch_norm(name, x,
+                               {.examples_per_group = design_.examples_per_group,
+                                .epsilon = 1e-5F,
+                                .gain = 0.1F,
+                                .share = design_.share});
   }
   // Units that read one value share its ReLU.
   Value relu(Value x) {
@@ -143,6 +161,8 @@ class Network {
 
 }  // namespace
 
-Logits build_network(Layers& layers, Value images, const Design& design) { return Network(layers, design).build(images); }
+Logits build_network(Layers& layers, Value images, const Design& design) {
+  return Network(layers, design).build(images);
+}
 
 }  // namespace trainfare::workloads::amoeba

@@ -31,16 +31,20 @@ struct Division {
   std::int64_t pieces = 0;
   std::int64_t first_example = 0;
 
-  explicit Division(const Settings& settings) : group(std::min(count_of(settings.knobs, "norm-group"), settings.batch)) {
+  explicit Division(const Settings& settings)
+      : group(std::min(count_of(settings.knobs, "norm-group"), settings.batch)) {
     const std::int64_t wanted = group;
     while (settings.batch % group != 0) --group;
     if (4 * group < wanted)
-      throw BadInput("a batch of {} has no equal groups of about {} for batch normalisation; try --batch {}", settings.batch, wanted, settings.batch / wanted * wanted);
+      throw BadInput("a batch of {} has no equal groups of about {} for batch normalisation; try --batch {}",
+                     settings.batch, wanted, settings.batch / wanted * wanted);
     const std::int64_t groups = settings.batch / group;
     const std::int64_t sharers = settings.replicas * settings.part.count;
     if (groups % settings.replicas != 0 || groups < sharers) {
-      throw BadInput("batch normalisation takes {} examples together, so a batch of {} cannot be shared among {} devices or ranks; use --batch {}, or a smaller --norm-group",
-                     group, settings.batch, sharers, ((groups / sharers) + 1) * sharers * group);
+      throw BadInput(
+          "batch normalisation takes {} examples together, so a batch of {} cannot be shared among {} "
+          "devices or ranks; use --batch {}, or a smaller --norm-group",
+          group, settings.batch, sharers, ((groups / sharers) + 1) * sharers * group);
     }
     piece = group * settings.replicas;
     pieces = settings.part.size_of(settings.batch / piece);
@@ -56,7 +60,8 @@ graph::Optimizer optimizer_for(const Settings& settings, std::int64_t examples) 
           .rate = {.initial = rate,
                    .decay = settings.knobs.at("decay"),
                    .steps_per_decay = epoch_steps,
-                   .warmup_steps = static_cast<std::int64_t>(settings.knobs.at("warmup-epochs") * static_cast<double>(epoch_steps)),
+                   .warmup_steps = static_cast<std::int64_t>(settings.knobs.at("warmup-epochs") *
+                                                             static_cast<double>(epoch_steps)),
                    .least = rate * 1e-4},
           .average_decay = 0.9999};
 }
@@ -73,7 +78,8 @@ class Training final : public Workload {
                 .outputs = std::max(kImageNetOutputs, albums_.classes + 1),
                 .examples_per_group = division_.group,
                 .share = static_cast<float>(division_.piece) / static_cast<float>(settings.batch)},
-        tests_at_once_(std::clamp<std::int64_t>(facts_.test_examples, 1, std::min(division_.group, kMostTestsAtOnce) * settings.replicas)),
+        tests_at_once_(std::clamp<std::int64_t>(
+            facts_.test_examples, 1, std::min(division_.group, kMostTestsAtOnce) * settings.replicas)),
         feeder_(settings, albums_, design_.outputs) {
     plan_course();
     build_training();
@@ -86,19 +92,24 @@ class Training final : public Workload {
   [[nodiscard]] std::vector<ModelTensor> model() const override { return model_of(program_.variables, true); }
   std::vector<std::string> take_unreadable() override { return feeder_.take_unreadable(); }
 
-  HostSeconds train(graph::Runner& runner, std::int64_t first_step, std::span<std::optional<float>> losses) override {
+  HostSeconds train(graph::Runner& runner, std::int64_t first_step,
+                    std::span<std::optional<float>> losses) override {
     HostSeconds seconds;
-    for (std::int64_t i = 0; i < std::ssize(losses); ++i) losses[i] = take_step(runner, first_step + i, seconds);
+    for (std::int64_t i = 0; i < std::ssize(losses); ++i)
+      losses[i] = take_step(runner, first_step + i, seconds);
     return seconds;
   }
 
   Evaluation evaluate(graph::Runner& runner) override {
     Evaluation sums;
     const std::int64_t stride = settings_.part.count * tests_at_once_;
-    for (std::int64_t first = settings_.part.index * tests_at_once_; first < facts_.test_examples; first += stride) {
-      const Piece& piece = feeder_.take({false, first, tests_at_once_}, {false, first + stride, tests_at_once_});
+    for (std::int64_t first = settings_.part.index * tests_at_once_; first < facts_.test_examples;
+         first += stride) {
+      const Piece& piece =
+          feeder_.take({false, first, tests_at_once_}, {false, first + stride, tests_at_once_});
       const auto [loss, top1, top5] = run_for_scalars<3>(runner, kEvaluateEntry, {.inputs = piece.inputs()});
-      sums.examples += static_cast<double>(std::ranges::count_if(piece.labels, [](std::int32_t label) { return label >= 0; }));
+      sums.examples += static_cast<double>(
+          std::ranges::count_if(piece.labels, [](std::int32_t label) { return label >= 0; }));
       sums.loss += static_cast<double>(loss) * static_cast<double>(tests_at_once_);
       sums.correct += top1;
       sums.correct_in_top5 += top5;
@@ -113,14 +124,17 @@ class Training final : public Workload {
   float take_step(graph::Runner& runner, std::int64_t step, HostSeconds& seconds) {
     const auto request = [&](std::int64_t piece) {
       const std::int64_t place = division_.first_example + (piece % division_.pieces * division_.piece);
-      return Feeder::Request{true, ((step + (piece / division_.pieces)) * settings_.batch) + place, division_.piece};
+      return Feeder::Request{true, ((step + (piece / division_.pieces)) * settings_.batch) + place,
+                             division_.piece};
     };
     double loss = 0;
     for (std::int64_t i = 0; i < division_.pieces; ++i) {
       const Piece& piece = feeder_.take(request(i), request(i + 1));
       seconds.input += piece.seconds;
       loss += design_.share * run_for_scalars<1>(runner, accumulates() ? kPieceEntry : kTrainEntry,
-                                                 {.first_step = step, .first_example = request(i).first % settings_.batch, .inputs = piece.inputs()})[0];
+                                                 {.first_step = step,
+                                                  .first_example = request(i).first % settings_.batch,
+                                                  .inputs = piece.inputs()})[0];
     }
     if (accumulates()) {
       runner.run(kTrainEntry, {.first_step = step});
@@ -132,12 +146,14 @@ class Training final : public Workload {
   void plan_course() {
     const std::int64_t epoch_steps = (facts_.train_examples + settings_.batch - 1) / settings_.batch;
     const std::int64_t side = count_of(settings_.knobs, "image-size");
-    course_ = {.steps = std::max<std::int64_t>(1, std::llround(settings_.knobs.at("epochs") * static_cast<double>(epoch_steps))),
+    course_ = {.steps = std::max<std::int64_t>(
+                   1, std::llround(settings_.knobs.at("epochs") * static_cast<double>(epoch_steps))),
                .goal = Course::Goal::top5,
                .target_accuracy = 0.93,
                .steps_per_epoch = epoch_steps,
                .steps_per_call = 1,
-               .share = static_cast<double>(division_.pieces * division_.piece) / static_cast<double>(settings_.batch),
+               .share = static_cast<double>(division_.pieces * division_.piece) /
+                        static_cast<double>(settings_.batch),
                .host_bytes = 2 * division_.piece * side * side * 3 * bytes_per_element(settings_.precision),
                .memory_knob = "norm-group",
                .identity = settings_.knobs};
@@ -164,13 +180,16 @@ class Training final : public Workload {
 
     graph.begin_layer("loss");
     Value loss = graph.cross_entropy(logits.main, labels, {kSmoothing});
-    if (logits.auxiliary) loss = graph.add(loss, graph.cross_entropy(*logits.auxiliary, labels, {kSmoothing, kAuxiliaryWeight}));
+    if (logits.auxiliary)
+      loss = graph.add(loss, graph.cross_entropy(*logits.auxiliary, labels, {kSmoothing, kAuxiliaryWeight}));
     for (const Value penalty : layers.penalties()) loss = graph.add(loss, penalty);
     graph.add_output(loss);
 
     std::vector<graph::Slope> slopes = slopes_of(graph, program_.variables, loss, design_.share);
     slopes.insert(slopes.end(), layers.pulls().begin(), layers.pulls().end());
-    if (accumulates()) slopes = accumulate(std::move(slopes), program_.variables, graph, entry(kTrainEntry), entry(kClearEntry));
+    if (accumulates())
+      slopes =
+          accumulate(std::move(slopes), program_.variables, graph, entry(kTrainEntry), entry(kClearEntry));
     descend(entry(kTrainEntry), program_.variables, slopes, optimizer_for(settings_, facts_.train_examples));
   }
 
@@ -210,13 +229,43 @@ Definition amoebanet() {
           .batch = 1024,
           .bench_batch = 8,
           .knobs = {{.name = "cells", .help = "normal cells", .standard = 6, .least = 2, .most = 96},
-                    {.name = "filters", .help = "filters of the first normal cell", .standard = 256, .least = 16, .most = 4096},
-                    {.name = "image-size", .help = "the side that images are resized to", .standard = 224, .least = 16, .most = 512},
-                    {.name = "epochs", .help = "the job's length", .kind = kNumber, .standard = 35, .least = 0.001, .most = 1e6},
-                    {.name = "decay", .help = "the rate's factor for each epoch", .kind = kNumber, .standard = 0.88, .most = 1},
-                    {.name = "warmup-epochs", .help = "over which the rate first rises", .kind = kNumber, .standard = 0.35, .most = 1e6},
-                    {.name = "norm-group", .help = "examples that batch normalisation takes together", .standard = 128, .least = 1, .most = 4096},
-                    {.name = "least-crop", .help = "the least share of an image that a crop keeps", .kind = kNumber, .standard = 0.1, .least = 0.01, .most = 1}},
+                    {.name = "filters",
+                     .help = "filters of the first normal cell",
+                     .standard = 256,
+                     .least = 16,
+                     .most = 4096},
+                    {.name = "image-size",
+                     .help = "the side that images are resized to",
+                     .standard = 224,
+                     .least = 16,
+                     .most = 512},
+                    {.name = "epochs",
+                     .help = "the job's length",
+                     .kind = kNumber,
+                     .standard = 35,
+                     .least = 0.001,
+                     .most = 1e6},
+                    {.name = "decay",
+                     .help = "the rate's factor for each epoch",
+                     .kind = kNumber,
+                     .standard = 0.88,
+                     .most = 1},
+                    {.name = "warmup-epochs",
+                     .help = "over which the rate first rises",
+                     .kind = kNumber,
+                     .standard = 0.35,
+                     .most = 1e6},
+                    {.name = "norm-group",
+                     .help = "examples that batch normalisation takes together",
+                     .standard = 128,
+                     .least = 1,
+                     .most = 4096},
+                    {.name = "least-crop",
+                     .help = "the least share of an image that a crop keeps",
+                     .kind = kNumber,
+                     .standard = 0.1,
+                     .least = 0.01,
+                     .most = 1}},
           .build = amoeba::make_training};
 }
 

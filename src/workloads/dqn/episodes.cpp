@@ -14,7 +14,8 @@ double mean_of(const std::vector<Episode>& episodes, std::int64_t Episode::* fig
   return static_cast<double>(sum) / static_cast<double>(episodes.size());
 }
 
-Episode play_episode(games::Game& game, const std::function<int(const games::Stack&, std::int64_t step)>& policy,
+Episode play_episode(games::Game& game,
+                     const std::function<int(const games::Stack&, std::int64_t step)>& policy,
                      const std::function<void(const Episode&)>& watch) {
   games::Frame frame;
   games::Stack stack;

@@ -27,7 +27,8 @@ struct Episode {
 double mean_of(const std::vector<Episode>& episodes, std::int64_t Episode::* figure);
 
 // Calls `watch` before the first step and after each.
-Episode play_episode(games::Game& game, const std::function<int(const games::Stack&, std::int64_t step)>& policy,
+Episode play_episode(games::Game& game,
+                     const std::function<int(const games::Stack&, std::int64_t step)>& policy,
                      const std::function<void(const Episode&)>& watch);
 
 }  // namespace trainfare::workloads::dqn

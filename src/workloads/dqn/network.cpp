@@ -6,9 +6,9 @@
 #include <cmath>
 
 #include "graph/optimizer.h"
+#include "graph/reals.h"
 #include "workloads/layers.h"
 #include "workloads/workload.h"
-#include "graph/reals.h"
 
 namespace trainfare::workloads::dqn {
 namespace {
@@ -33,7 +33,9 @@ Value action_values(Layers layers, Value images, std::int64_t actions) {
 
 Value stacks_input(graph::Graph& graph, std::int64_t batch, DType precision) {
   graph.begin_layer("input");
-  return graph.scale_pixels(graph.input({DType::u8, {batch, games::kFrameSide, games::kFrameSide, games::kStackedFrames}}), 1.0F / 255, precision);
+  return graph.scale_pixels(
+      graph.input({DType::u8, {batch, games::kFrameSide, games::kFrameSide, games::kStackedFrames}}),
+      1.0F / 255, precision);
 }
 
 }  // namespace
@@ -46,11 +48,13 @@ graph::Program make_program(const Design& design) {
   };
 
   graph::Graph& learn = program.entries[std::string(kTrainEntry)];
-  const Value values = network(learn, Layers::Mode::train, stacks_input(learn, design.batch, design.precision));
+  const Value values =
+      network(learn, Layers::Mode::train, stacks_input(learn, design.batch, design.precision));
 
   graph::Graph& copy = program.entries[std::string(kCopyTargetEntry)];
   for (const graph::VariableId id : variables.parameters()) {
-    const graph::VariableId target = variables.add({variables[id].name + kTargetSuffix, variables[id].shape, graph::CopyOf{id}, graph::Role::target});
+    const graph::VariableId target = variables.add(
+        {variables[id].name + kTargetSuffix, variables[id].shape, graph::CopyOf{id}, graph::Role::target});
     copy.add_assignment(variables, {target, copy.read(variables, id)});
   }
 
@@ -61,20 +65,27 @@ graph::Program make_program(const Design& design) {
   const Value next_values = network(learn, Layers::Mode::evaluate_targets, next);
   const Value choosing_values = design.is_double ? network(learn, Layers::Mode::evaluate, next) : next_values;
   learn.begin_layer("loss");
-  const Value loss = learn.huber_loss(values, actions, learn.bellman_targets(choosing_values, next_values, rewards, discounts));
+  const Value loss = learn.huber_loss(
+      values, actions, learn.bellman_targets(choosing_values, next_values, rewards, discounts));
   learn.add_output(loss);
-  minimize(learn, variables, loss, {.method = graph::Adam{.epsilon = 1e-7}, .rate = {.initial = design.learning_rate.value_or(2.5e-4)}});
+  minimize(
+      learn, variables, loss,
+      {.method = graph::Adam{.epsilon = 1e-7}, .rate = {.initial = design.learning_rate.value_or(2.5e-4)}});
 
   graph::Graph& act = program.entries[std::string(kActEntry)];
   act.add_output(network(act, Layers::Mode::evaluate, stacks_input(act, 1, design.precision)));
   return program;
 }
 
-int choose_action(graph::Runner& runner, const Design& design, const games::Stack& stack, double epsilon, RandomKey key) {
+int choose_action(graph::Runner& runner, const Design& design, const games::Stack& stack, double epsilon,
+                  RandomKey key) {
   alignas(float) std::array<std::byte, kMostActions * sizeof(float)> bytes{};
   const std::span values = std::span(bytes).first(design.actions * bytes_per_element(design.precision));
-  runner.run(kActEntry, {.inputs = std::array{std::span<const std::byte>(std::as_bytes(std::span(stack.pixels)))}, .outputs = std::array{values}});
-  if (key.uniform(0) < epsilon) return static_cast<int>(key.below(1, static_cast<std::uint32_t>(design.actions)));
+  runner.run(kActEntry,
+             {.inputs = std::array{std::span<const std::byte>(std::as_bytes(std::span(stack.pixels)))},
+              .outputs = std::array{values}});
+  if (key.uniform(0) < epsilon)
+    return static_cast<int>(key.below(1, static_cast<std::uint32_t>(design.actions)));
   const graph::Reals reals{design.precision, bytes.data()};
   return static_cast<int>(reals.first_highest(design.actions));
 }

@@ -25,7 +25,9 @@ struct Design {
 // Its "train" entry point takes stacks, next stacks, actions, rewards and discounts, and gives the loss.
 graph::Program make_program(const Design& design);
 
-// With chance `epsilon` any action, and otherwise the first of the highest value. The network runs either way.
-int choose_action(graph::Runner& runner, const Design& design, const games::Stack& stack, double epsilon, RandomKey key);
+// With chance `epsilon` any action, and otherwise the first of the highest value. The network runs either
+// way.
+int choose_action(graph::Runner& runner, const Design& design, const games::Stack& stack, double epsilon,
+                  RandomKey key);
 
 }  // namespace trainfare::workloads::dqn

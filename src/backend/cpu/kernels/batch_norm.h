@@ -1,6 +1,7 @@
 #pragma once
 
-// The two passes that batch normalisation and its gradient are made of. Each takes rows of `channels` elements.
+// The two passes that batch normalisation and its gradient are made of. Each takes rows of `channels`
+// elements.
 
 #include "backend/cpu/kernels/reals.h"
 
@@ -18,6 +19,7 @@ struct Affine {
   bool has_relu = false;
 };
 // `other` may be null.
-void apply_affine(const Affine& affine, Reals x, Reals other, Reals y, std::int64_t rows, std::int64_t channels);
+void apply_affine(const Affine& affine, Reals x, Reals other, Reals y, std::int64_t rows,
+                  std::int64_t channels);
 
 }  // namespace trainfare::backend::cpu::kernels

@@ -79,14 +79,16 @@ void dropout_simd(Reals source, RandomKey key, float keep, Reals result, std::in
 }
 
 void copy_rows_simd(Rows from, Rows to, std::int64_t rows, std::int64_t columns, bool has_relu) {
-  with_types([&](auto* x, auto* y) HWY_ATTR {
-    for (std::int64_t row = 0; row < rows; ++row) {
-      for_vectors(columns, [&](auto i, auto n) HWY_ATTR {
-        const Vector value = load(x + (row * from.stride) + i, n);
-        store(has_relu ? hn::ZeroIfNegative(value) : value, y + (row * to.stride) + i, n);
-      });
-    }
-  }, from.first, to.first);
+  with_types(
+      [&](auto* x, auto* y) HWY_ATTR {
+        for (std::int64_t row = 0; row < rows; ++row) {
+          for_vectors(columns, [&](auto i, auto n) HWY_ATTR {
+            const Vector value = load(x + (row * from.stride) + i, n);
+            store(has_relu ? hn::ZeroIfNegative(value) : value, y + (row * to.stride) + i, n);
+          });
+        }
+      },
+      from.first, to.first);
 }
 
 void sum_rows_simd(Reals source, float* sums, std::int64_t rows, std::int64_t columns) {
@@ -160,13 +162,15 @@ void copy_rows(Rows from, Rows to, std::int64_t rows, std::int64_t columns, bool
   HWY_DYNAMIC_DISPATCH(copy_rows_simd)(from, to, rows, columns, has_relu);
 }
 
-void transpose(const float* from, std::int64_t rows, std::int64_t columns, Range taken, float* to, bool adds) {
+void transpose(const float* from, std::int64_t rows, std::int64_t columns, Range taken, float* to,
+               bool adds) {
   constexpr std::int64_t kRowsAtOnce = 8;  // More could share one set of the cache.
   for (std::int64_t first = 0; first < rows; first += kRowsAtOnce) {
     const std::int64_t end = std::min(rows, first + kRowsAtOnce);
     for (std::int64_t column = taken.begin; column < taken.end; ++column) {
       float* line = to + (column * rows);
-      for (std::int64_t row = first; row < end; ++row) line[row] = from[(row * columns) + column] + (adds ? line[row] : 0);
+      for (std::int64_t row = first; row < end; ++row)
+        line[row] = from[(row * columns) + column] + (adds ? line[row] : 0);
     }
   }
 }

@@ -1,7 +1,7 @@
 #include "backend/cpu/kernels/loss.h"
 
-#include <cmath>
 #include <algorithm>
+#include <cmath>
 
 namespace trainfare::backend::cpu::kernels {
 namespace {
@@ -17,7 +17,8 @@ struct Softmax {
 };
 
 float target_of(const Scores& scores, std::int64_t example, std::int64_t place, float smoothing) {
-  return (smoothing / static_cast<float>(scores.classes)) + (place == scores.labels[example] ? 1 - smoothing : 0);
+  return (smoothing / static_cast<float>(scores.classes)) +
+         (place == scores.labels[example] ? 1 - smoothing : 0);
 }
 
 float error_of(const Scores& scores, const float* targets, std::int64_t example) {
@@ -35,7 +36,8 @@ float cross_entropy(const Scores& scores, float smoothing) {
     const Softmax softmax(logits, scores.classes);
     total += std::log(softmax.sum);
     for (std::int64_t i = 0; i < scores.classes; ++i) {
-      if (const float target = target_of(scores, example, i, smoothing); target > 0) total += target * (softmax.highest - logits.get(i));
+      if (const float target = target_of(scores, example, i, smoothing); target > 0)
+        total += target * (softmax.highest - logits.get(i));
     }
   }
   return static_cast<float>(total / static_cast<double>(scores.examples));
@@ -49,7 +51,8 @@ void cross_entropy_gradient(const Scores& scores, float smoothing, float loss_gr
     const Softmax softmax(logits, scores.classes);
     for (std::int64_t i = 0; i < scores.classes; ++i) {
       const float probability = std::exp(logits.get(i) - softmax.highest) / softmax.sum;
-      result.set((example * scores.classes) + i, factor * (probability - target_of(scores, example, i, smoothing)));
+      result.set((example * scores.classes) + i,
+                 factor * (probability - target_of(scores, example, i, smoothing)));
     }
   }
 }
@@ -69,10 +72,13 @@ std::int64_t count_correct(const Scores& scores, std::int64_t top) {
   return correct;
 }
 
-void bellman_targets(const Scores& choosing, Reals values, const float* rewards, const float* discounts, float* result) {
+void bellman_targets(const Scores& choosing, Reals values, const float* rewards, const float* discounts,
+                     float* result) {
   for (std::int64_t example = 0; example < choosing.examples; ++example) {
     const std::int64_t row = example * choosing.classes;
-    result[example] = rewards[example] + (discounts[example] * values.get(row + (choosing.logits + row).first_highest(choosing.classes)));
+    result[example] =
+        rewards[example] +
+        (discounts[example] * values.get(row + (choosing.logits + row).first_highest(choosing.classes)));
   }
 }
 
@@ -87,7 +93,8 @@ float huber_loss(const Scores& scores, const float* targets) {
 
 void huber_loss_gradient(const Scores& scores, const float* targets, float loss_gradient, Reals result) {
   for (std::int64_t example = 0; example < scores.examples; ++example) {
-    const float slope = std::clamp(error_of(scores, targets, example), -1.0F, 1.0F) * loss_gradient / static_cast<float>(scores.examples);
+    const float slope = std::clamp(error_of(scores, targets, example), -1.0F, 1.0F) * loss_gradient /
+                        static_cast<float>(scores.examples);
     for (std::int64_t i = 0; i < scores.classes; ++i)
       result.set((example * scores.classes) + i, i == scores.labels[example] ? slope : 0);
   }

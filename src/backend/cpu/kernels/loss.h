@@ -17,7 +17,8 @@ void cross_entropy_gradient(const Scores& scores, float smoothing, float loss_gr
 std::int64_t count_correct(const Scores& scores, std::int64_t top);
 
 // Here the logits are the values of actions, and the labels are their places.
-void bellman_targets(const Scores& choosing, Reals values, const float* rewards, const float* discounts, float* result);
+void bellman_targets(const Scores& choosing, Reals values, const float* rewards, const float* discounts,
+                     float* result);
 float huber_loss(const Scores& scores, const float* targets);
 void huber_loss_gradient(const Scores& scores, const float* targets, float loss_gradient, Reals result);
 

@@ -1,7 +1,8 @@
 #pragma once
 
-// A large fp32 matrix product, blocked and packed as Goto and van de Geijn describe (2008). Unlike a library's, it
-// packs weights as it goes, and ends with the sum and the ReLU's gradient that usually follow it.
+// A large fp32 matrix product, blocked and packed as Goto and van de Geijn describe (2008). Unlike a
+// library's, it packs weights as it goes, and ends with the sum and the ReLU's gradient that usually follow
+// it.
 
 #include "backend/cpu/kernels/reals.h"
 #include "graph/window.h"

@@ -22,7 +22,8 @@ HWY_INLINE Range inputs_under(std::int64_t start, std::int64_t size, std::int64_
 // The windows along one axis that cover an input, whose place counts the padding.
 HWY_INLINE Range windows_over(std::int64_t place, std::int64_t size, std::int64_t stride,
                               std::int64_t outputs) {
-  return {std::max<std::int64_t>(place - size + stride, 0) / stride, std::min((place + stride) / stride, outputs)};
+  return {std::max<std::int64_t>(place - size + stride, 0) / stride,
+          std::min((place + stride) / stride, outputs)};
 }
 
 template <class T>
@@ -82,56 +83,76 @@ void spread_example(const graph::Geometry at, const T* g, const std::uint8_t* wi
 }
 
 // Along one axis, how many inputs a window averages.
-HWY_INLINE float inputs_of_window(std::int64_t window, std::int64_t stride, std::int64_t pad_before, std::int64_t size, std::int64_t inputs) {
-  return static_cast<float>(std::max<std::int64_t>(1, inputs_under((window * stride) - pad_before, size, inputs).size()));
+HWY_INLINE float inputs_of_window(std::int64_t window, std::int64_t stride, std::int64_t pad_before,
+                                  std::int64_t size, std::int64_t inputs) {
+  return static_cast<float>(
+      std::max<std::int64_t>(1, inputs_under((window * stride) - pad_before, size, inputs).size()));
 }
 
 // Writes the sum over a rectangle of pixels, each times weight_of(row, column).
 template <class T, class Weight>
-HWY_INLINE void sum_pixels(const T* x, std::int64_t width, std::int64_t channels, Range rows, Range columns, const Weight& weight_of, T* y) {
+HWY_INLINE void sum_pixels(const T* x, std::int64_t width, std::int64_t channels, Range rows, Range columns,
+                           const Weight& weight_of, T* y) {
   struct Term {
- const T* pixel; float weight;
-};
- std::array<Term, kMostPoolPositions> terms;
+    const T* pixel;
+    float weight;
+  };
+  std::array<Term, kMostPoolPositions> terms;
   std::size_t count = 0;
   for (std::int64_t row = rows.begin; row < rows.end; ++row) {
-    for (std::int64_t column = columns.begin; column < columns.end; ++column) terms[count++] = {x + (((row * width) + column) * channels), weight_of(row, column)};
+    for (std::int64_t column = columns.begin; column < columns.end; ++column)
+      terms[count++] = {x + (((row * width) + column) * channels), weight_of(row, column)};
   }
   for_vectors(channels, [&](std::int64_t channel, auto n) HWY_ATTR {
     Vector sum = splat(0);
-    for (std::size_t i = 0; i < count; ++i) sum = hn::MulAdd(load(terms[i].pixel + channel, n), splat(terms[i].weight), sum);
+    for (std::size_t i = 0; i < count; ++i)
+      sum = hn::MulAdd(load(terms[i].pixel + channel, n), splat(terms[i].weight), sum);
     store(sum, y + channel, n);
   });
 }
 
 HWY_INLINE float weight_of_window(const graph::Geometry& at, std::int64_t row, std::int64_t column) {
   return 1 / (inputs_of_window(row, at.stride.rows, at.pad_before.rows, at.size.rows, at.input.rows) *
-              inputs_of_window(column, at.stride.columns, at.pad_before.columns, at.size.columns, at.input.columns));
+              inputs_of_window(column, at.stride.columns, at.pad_before.columns, at.size.columns,
+                               at.input.columns));
 }
 
 void average_pool_simd(const graph::Geometry at, Reals source, Reals result, Range examples) {
-  with_types([&](auto* x, auto* y) HWY_ATTR {
-    for (std::int64_t pixel = examples.begin * at.output.area(); pixel < examples.end * at.output.area(); ++pixel) {
-      const std::int64_t row = pixel / at.output.columns % at.output.rows;
-      const std::int64_t column = pixel % at.output.columns;
-      const float weight = weight_of_window(at, row, column);
-      sum_pixels(x + (pixel / at.output.area() * at.input.area() * at.channels), at.input.columns, at.channels,
-                 inputs_under((row * at.stride.rows) - at.pad_before.rows, at.size.rows, at.input.rows),
-                 inputs_under((column * at.stride.columns) - at.pad_before.columns, at.size.columns, at.input.columns),
-                 [&](std::int64_t, std::int64_t) { return weight; }, y + (pixel * at.channels));
-    }
-  }, source, result);
+  with_types(
+      [&](auto* x, auto* y) HWY_ATTR {
+        for (std::int64_t pixel = examples.begin * at.output.area(); pixel < examples.end * at.output.area();
+             ++pixel) {
+          const std::int64_t row = pixel / at.output.columns % at.output.rows;
+          const std::int64_t column = pixel % at.output.columns;
+          const float weight = weight_of_window(at, row, column);
+          sum_pixels(
+              x + (pixel / at.output.area() * at.input.area() * at.channels), at.input.columns, at.channels,
+              inputs_under((row * at.stride.rows) - at.pad_before.rows, at.size.rows, at.input.rows),
+              inputs_under((column * at.stride.columns) - at.pad_before.columns, at.size.columns,
+                           at.input.columns),
+              [&](std::int64_t, std::int64_t) { return weight; }, y + (pixel * at.channels));
+        }
+      },
+      source, result);
 }
 
 void spread_evenly_simd(const graph::Geometry at, Reals gradient, Reals result, Range examples) {
-  with_types([&](auto* g, auto* spread) HWY_ATTR {
-    for (std::int64_t pixel = examples.begin * at.input.area(); pixel < examples.end * at.input.area(); ++pixel) {
-      sum_pixels(g + (pixel / at.input.area() * at.output.area() * at.channels), at.output.columns, at.channels,
-                 windows_over((pixel / at.input.columns % at.input.rows) + at.pad_before.rows, at.size.rows, at.stride.rows, at.output.rows),
-                 windows_over((pixel % at.input.columns) + at.pad_before.columns, at.size.columns, at.stride.columns, at.output.columns),
-                 [&](std::int64_t row, std::int64_t column) HWY_ATTR { return weight_of_window(at, row, column); }, spread + (pixel * at.channels));
-    }
-  }, gradient, result);
+  with_types(
+      [&](auto* g, auto* spread) HWY_ATTR {
+        for (std::int64_t pixel = examples.begin * at.input.area(); pixel < examples.end * at.input.area();
+             ++pixel) {
+          sum_pixels(
+              g + (pixel / at.input.area() * at.output.area() * at.channels), at.output.columns, at.channels,
+              windows_over((pixel / at.input.columns % at.input.rows) + at.pad_before.rows, at.size.rows,
+                           at.stride.rows, at.output.rows),
+              windows_over((pixel % at.input.columns) + at.pad_before.columns, at.size.columns,
+                           at.stride.columns, at.output.columns),
+              [&](std::int64_t row, std::int64_t column)
+                  HWY_ATTR { return weight_of_window(at, row, column); },
+              spread + (pixel * at.channels));
+        }
+      },
+      gradient, result);
 }
 
 void max_pool_simd(const graph::Geometry& at, Reals source, Reals result, std::uint8_t* winners,
@@ -171,10 +192,14 @@ void max_pool(const graph::Geometry& at, Reals x, Reals y, std::uint8_t* winners
 }
 
 HWY_EXPORT(average_pool_simd);
-void average_pool(const graph::Geometry& at, Reals x, Reals y, Range examples) { HWY_DYNAMIC_DISPATCH(average_pool_simd)(at, x, y, examples); }
+void average_pool(const graph::Geometry& at, Reals x, Reals y, Range examples) {
+  HWY_DYNAMIC_DISPATCH(average_pool_simd)(at, x, y, examples);
+}
 
 HWY_EXPORT(spread_evenly_simd);
-void spread_evenly(const graph::Geometry& at, Reals g, Reals result, Range examples) { HWY_DYNAMIC_DISPATCH(spread_evenly_simd)(at, g, result, examples); }
+void spread_evenly(const graph::Geometry& at, Reals g, Reals result, Range examples) {
+  HWY_DYNAMIC_DISPATCH(spread_evenly_simd)(at, g, result, examples);
+}
 
 HWY_EXPORT(spread_to_winners_simd);
 void spread_to_winners(const graph::Geometry& at, Reals g, const std::uint8_t* winners, Reals result,

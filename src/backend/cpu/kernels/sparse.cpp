@@ -31,18 +31,22 @@ struct Terms {
 };
 
 // Appends those of `x`, whose first element has the place `place`. Returns the new count.
-HWY_INLINE std::int64_t append_nonzero(Terms terms, std::int64_t count, Vector x, std::int64_t place, std::int64_t row_stride) {
+HWY_INLINE std::int64_t append_nonzero(Terms terms, std::int64_t count, Vector x, std::int64_t place,
+                                       std::int64_t row_stride) {
   const hn::RebindToSigned<FloatTag> integers;
   const auto is_kept = x != splat(0);
   if (hn::AllFalse(kFloats, is_kept)) return count;
-  const auto offsets = hn::Iota(integers, static_cast<std::int32_t>(place)) * hn::Set(integers, static_cast<std::int32_t>(row_stride));
+  const auto offsets = hn::Iota(integers, static_cast<std::int32_t>(place)) *
+                       hn::Set(integers, static_cast<std::int32_t>(row_stride));
   hn::CompressStore(offsets, hn::RebindMask(integers, is_kept), integers, terms.offsets + count);
   return count + static_cast<std::int64_t>(hn::CompressStore(x, is_kept, kFloats, terms.values + count));
 }
 
-HWY_INLINE std::int64_t list_nonzero(Terms terms, const float* x, std::int64_t size, std::int64_t row_stride) {
+HWY_INLINE std::int64_t list_nonzero(Terms terms, const float* x, std::int64_t size,
+                                     std::int64_t row_stride) {
   std::int64_t count = 0;
-  for_vectors(size, [&](std::int64_t i, auto n) HWY_ATTR { count = append_nonzero(terms, count, load(x + i, n), i, row_stride); });
+  for_vectors(size, [&](std::int64_t i, auto n)
+                        HWY_ATTR { count = append_nonzero(terms, count, load(x + i, n), i, row_stride); });
   return count;
 }
 
@@ -52,29 +56,35 @@ struct Block {
   std::array<Vector, kVectors> sums;
 
   HWY_INLINE explicit Block(const float* start) {
-    HWY_UNROLL(8) for (int j = 0; j < kVectors; ++j) sums[j] = start != nullptr ? load(start + (j * kLanes)) : splat(0);
+    HWY_UNROLL(8)
+    for (int j = 0; j < kVectors; ++j) sums[j] = start != nullptr ? load(start + (j * kLanes)) : splat(0);
   }
   HWY_INLINE void add(Terms terms, Range which, const float* rows, std::int64_t shift) {
     for (std::int64_t i = which.begin; i < which.end; ++i) {
       const Vector value = splat(terms.values[i]);
       const float* row = rows + (terms.offsets[i] + shift);
-      HWY_UNROLL(8) for (int j = 0; j < kVectors; ++j) sums[j] = hn::MulAdd(value, load(row + (j * kLanes)), sums[j]);
+      HWY_UNROLL(8)
+      for (int j = 0; j < kVectors; ++j) sums[j] = hn::MulAdd(value, load(row + (j * kLanes)), sums[j]);
     }
   }
   HWY_INLINE void save(float* to, bool has_relu = false) const {
-    HWY_UNROLL(8) for (int j = 0; j < kVectors; ++j) store(has_relu ? hn::ZeroIfNegative(sums[j]) : sums[j], to + (j * kLanes));
+    HWY_UNROLL(8)
+    for (int j = 0; j < kVectors; ++j)
+        store(has_relu ? hn::ZeroIfNegative(sums[j]) : sums[j], to + (j * kLanes));
   }
 };
 
 // Calls body.template operator()<vectors>(first column) on the widest blocks that cover `columns`.
 template <int kVectors = 8, class Body>
 HWY_INLINE void for_blocks(std::int64_t columns, const Body& body, std::int64_t first = 0) {
-  for (; first + (kVectors * kLanes) <= columns; first += kVectors * kLanes) body.template operator()<kVectors>(first);
+  for (; first + (kVectors * kLanes) <= columns; first += kVectors * kLanes)
+    body.template operator()<kVectors>(first);
   if constexpr (kVectors > 1) for_blocks<kVectors / 2>(columns, body, first);
 }
 
 // Adds to `sums` each term's value times its row.
-HWY_NOINLINE void add_rows(Terms terms, std::int64_t count, const float* rows, float* sums, std::int64_t columns) {
+HWY_NOINLINE void add_rows(Terms terms, std::int64_t count, const float* rows, float* sums,
+                           std::int64_t columns) {
   for_blocks(columns, [&]<int kVectors>(std::int64_t column) HWY_ATTR {
     Block<kVectors> block(sums + column);
     block.add(terms, {0, count}, rows, column);
@@ -82,7 +92,8 @@ HWY_NOINLINE void add_rows(Terms terms, std::int64_t count, const float* rows, f
   });
 }
 
-void convolve_simd(const Convolution shape, const float* image, const float* reference, const float* filter, const sparse::Sums sums, std::byte* scratch) {
+void convolve_simd(const Convolution shape, const float* image, const float* reference, const float* filter,
+                   const sparse::Sums sums, std::byte* scratch) {
   const graph::Geometry& at = shape.at;
   const std::int64_t granule = shape.granule();
   const std::int64_t width = shape.out_channels;
@@ -92,7 +103,9 @@ void convolve_simd(const Convolution shape, const float* image, const float* ref
   std::int64_t count = starts[0] = 0;
   for (std::int64_t index = 0, i = 0; index < granules; starts[++index] = static_cast<std::int32_t>(count)) {
     for (; i < (index + 1) * granule; i += kLanes)
-      count = append_nonzero(terms, count, reference != nullptr ? load(image + i) - load(reference + i) : load(image + i), i, width);
+      count = append_nonzero(terms, count,
+                             reference != nullptr ? load(image + i) - load(reference + i) : load(image + i),
+                             i, width);
   }
 
   // All four count granules. One row of a window is a run of the list.
@@ -103,10 +116,12 @@ void convolve_simd(const Convolution shape, const float* image, const float* ref
   for_blocks(width, [&]<int kVectors>(std::int64_t channel) HWY_ATTR {
     for (std::int64_t row = 0, pixel = 0; row < at.output.rows; ++row) {
       for (std::int64_t column = 0; column < at.output.columns; ++column, ++pixel) {
-        Block<kVectors> block(sums.start != nullptr ? sums.start + (pixel * sums.start_stride) + channel : nullptr);
+        Block<kVectors> block(sums.start != nullptr ? sums.start + (pixel * sums.start_stride) + channel
+                                                    : nullptr);
         for (std::int64_t tap_row = 0; tap_row < at.size.rows; ++tap_row) {
           const std::int64_t first = (row * down) + (column * across) + (tap_row * image_row);
-          block.add(terms, {starts[first], starts[first + window_row]}, filter, (((tap_row * window_row) - first) * granule * width) + channel);
+          block.add(terms, {starts[first], starts[first + window_row]}, filter,
+                    (((tap_row * window_row) - first) * granule * width) + channel);
         }
         block.save(sums.result + (pixel * width) + channel, sums.has_relu);
       }
@@ -114,9 +129,11 @@ void convolve_simd(const Convolution shape, const float* image, const float* ref
   });
 }
 
-// Calls body(the pixel's nonzero channels, their count, the offset of its window in the image) where there are any.
+// Calls body(the pixel's nonzero channels, their count, the offset of its window in the image) where there
+// are any.
 template <class Body>
-HWY_INLINE void for_pixels_of(const Convolution& shape, const float* g, Terms terms, std::int64_t row_stride, const Body& body) {
+HWY_INLINE void for_pixels_of(const Convolution& shape, const float* g, Terms terms, std::int64_t row_stride,
+                              const Body& body) {
   const graph::Geometry& at = shape.at;
   for (std::int64_t row = 0; row < at.output.rows; ++row) {
     for (std::int64_t column = 0; column < at.output.columns; ++column, g += shape.out_channels) {
@@ -126,36 +143,43 @@ HWY_INLINE void for_pixels_of(const Convolution& shape, const float* g, Terms te
   }
 }
 
-void input_gradient_simd(const Convolution shape, const float* g, const float* turned_filter, float* result, std::byte* scratch) {
+void input_gradient_simd(const Convolution shape, const float* g, const float* turned_filter, float* result,
+                         std::byte* scratch) {
   const graph::Geometry& at = shape.at;
   const std::int64_t window_row = at.size.columns * at.channels;
   const Terms terms = Terms::in(scratch, shape.out_channels);
   std::fill_n(result, shape.image_floats(), 0.0F);
   for_pixels_of(shape, g, terms, shape.patch_floats(), [&](std::int64_t count, std::int64_t window) HWY_ATTR {
     for (std::int64_t tap_row = 0; tap_row < at.size.rows; ++tap_row)
-      add_rows(terms, count, turned_filter + (tap_row * window_row), result + window + (tap_row * at.input.columns * at.channels), window_row);
+      add_rows(terms, count, turned_filter + (tap_row * window_row),
+               result + window + (tap_row * at.input.columns * at.channels), window_row);
   });
 }
 
-void filter_gradient_simd(const Convolution shape, const float* images, const float* g, Range examples, float* turned_sum, std::byte* scratch) {
+void filter_gradient_simd(const Convolution shape, const float* images, const float* g, Range examples,
+                          float* turned_sum, std::byte* scratch) {
   const graph::Geometry& at = shape.at;
   const std::int64_t window_row = at.size.columns * at.channels;
   const std::int64_t at_once = shape.examples_at_once();
   const std::int64_t room = (at_once * at.output.area()) + 1;  // For each channel's list.
   auto* counts = reinterpret_cast<std::int32_t*>(scratch);
-  const Terms pixel = Terms::in(reinterpret_cast<std::byte*>(counts + shape.out_channels), shape.out_channels);
-  const Terms lists = Terms::in(reinterpret_cast<std::byte*>(pixel.offsets + shape.out_channels + kLanes), room * shape.out_channels);
+  const Terms pixel =
+      Terms::in(reinterpret_cast<std::byte*>(counts + shape.out_channels), shape.out_channels);
+  const Terms lists = Terms::in(reinterpret_cast<std::byte*>(pixel.offsets + shape.out_channels + kLanes),
+                                room * shape.out_channels);
   std::fill_n(turned_sum, shape.out_channels * shape.patch_floats(), 0.0F);
   for (std::int64_t first = examples.begin; first < examples.end; first += at_once) {
     std::fill_n(counts, shape.out_channels, 0);
     for (std::int64_t i = 0; i < std::min(at_once, examples.end - first); ++i) {
-      for_pixels_of(shape, g + ((first + i) * shape.output_floats()), pixel, 1, [&](std::int64_t count, std::int64_t window) HWY_ATTR {
-        for (std::int64_t term = 0; term < count; ++term) {
-          const std::int64_t slot = (pixel.offsets[term] * room) + counts[pixel.offsets[term]]++;
-          lists.values[slot] = pixel.values[term];
-          lists.offsets[slot] = static_cast<std::int32_t>((i * shape.image_floats()) + window);
-        }
-      });
+      for_pixels_of(shape, g + ((first + i) * shape.output_floats()), pixel, 1,
+                    [&](std::int64_t count, std::int64_t window) HWY_ATTR {
+                      for (std::int64_t term = 0; term < count; ++term) {
+                        const std::int64_t slot =
+                            (pixel.offsets[term] * room) + counts[pixel.offsets[term]]++;
+                        lists.values[slot] = pixel.values[term];
+                        lists.offsets[slot] = static_cast<std::int32_t>((i * shape.image_floats()) + window);
+                      }
+                    });
     }
     for (std::int64_t channel = 0; channel < shape.out_channels; ++channel) {
       for (std::int64_t tap_row = 0; tap_row < at.size.rows && counts[channel] > 0; ++tap_row) {
@@ -169,13 +193,15 @@ void filter_gradient_simd(const Convolution shape, const float* images, const fl
 
 // Calls body(example, first row, terms, their count) for the nonzero elements of `x`, some rows at a time.
 template <class Body>
-HWY_INLINE void for_runs_of(const Dense& shape, const float* x, Range rows, std::int64_t row_stride, const Body& body) {
+HWY_INLINE void for_runs_of(const Dense& shape, const float* x, Range rows, std::int64_t row_stride,
+                            const Body& body) {
   std::array<float, kRowsAtOnce + kLanes> values;
   std::array<std::int32_t, kRowsAtOnce + kLanes> offsets;
   const Terms terms{values.data(), offsets.data()};
   for (std::int64_t first = rows.begin; first < rows.end; first += kRowsAtOnce) {
     for (std::int64_t example = 0; example < shape.batch; ++example) {
-      const std::int64_t count = list_nonzero(terms, x + (example * shape.inputs) + first, std::min(kRowsAtOnce, rows.end - first), row_stride);
+      const std::int64_t count = list_nonzero(terms, x + (example * shape.inputs) + first,
+                                              std::min(kRowsAtOnce, rows.end - first), row_stride);
       if (count > 0) body(example, first, terms, count);
     }
   }
@@ -183,39 +209,49 @@ HWY_INLINE void for_runs_of(const Dense& shape, const float* x, Range rows, std:
 
 void multiply_simd(const Dense shape, const float* x, const float* weights, Range rows, float* sum) {
   std::fill_n(sum, shape.batch * shape.outputs, 0.0F);
-  for_runs_of(shape, x, rows, shape.outputs, [&](std::int64_t example, std::int64_t first, Terms terms, std::int64_t count) HWY_ATTR {
-    add_rows(terms, count, weights + (first * shape.outputs), sum + (example * shape.outputs), shape.outputs);
-  });
+  for_runs_of(shape, x, rows, shape.outputs,
+              [&](std::int64_t example, std::int64_t first, Terms terms, std::int64_t count) HWY_ATTR {
+                add_rows(terms, count, weights + (first * shape.outputs), sum + (example * shape.outputs),
+                         shape.outputs);
+              });
 }
 
 HWY_INLINE float dot(const float* a, const float* b, std::int64_t size) {
   Block<4> block(nullptr);
   for_blocks<4>(size, [&]<int kVectors>(std::int64_t i) HWY_ATTR {
-    HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) block.sums[j] = hn::MulAdd(load(a + i + (j * kLanes)), load(b + i + (j * kLanes)), block.sums[j]);
+    HWY_UNROLL(4)
+    for (int j = 0; j < kVectors; ++j)
+        block.sums[j] = hn::MulAdd(load(a + i + (j * kLanes)), load(b + i + (j * kLanes)), block.sums[j]);
   });
   return hn::ReduceSum(kFloats, (block.sums[0] + block.sums[1]) + (block.sums[2] + block.sums[3]));
 }
 
-void gated_input_gradient_simd(const Dense shape, const float* gate, const float* g, const float* weights, Range rows, float* result) {
-  for (std::int64_t example = 0; example < shape.batch; ++example) std::fill_n(result + (example * shape.inputs) + rows.begin, rows.size(), 0.0F);
-  for_runs_of(shape, gate, rows, 1, [&](std::int64_t example, std::int64_t first, Terms terms, std::int64_t count) HWY_ATTR {
-    for (std::int64_t term = 0; term < count; ++term) {
-      const std::int64_t row = first + terms.offsets[term];
-      result[(example * shape.inputs) + row] = dot(g + (example * shape.outputs), weights + (row * shape.outputs), shape.outputs);
-    }
-  });
+void gated_input_gradient_simd(const Dense shape, const float* gate, const float* g, const float* weights,
+                               Range rows, float* result) {
+  for (std::int64_t example = 0; example < shape.batch; ++example)
+    std::fill_n(result + (example * shape.inputs) + rows.begin, rows.size(), 0.0F);
+  for_runs_of(shape, gate, rows, 1,
+              [&](std::int64_t example, std::int64_t first, Terms terms, std::int64_t count) HWY_ATTR {
+                for (std::int64_t term = 0; term < count; ++term) {
+                  const std::int64_t row = first + terms.offsets[term];
+                  result[(example * shape.inputs) + row] =
+                      dot(g + (example * shape.outputs), weights + (row * shape.outputs), shape.outputs);
+                }
+              });
 }
 
 void weight_gradient_simd(const Dense shape, const float* x, const float* g, Range rows, float* tile) {
   std::fill_n(tile, rows.size() * shape.outputs, 0.0F);
-  for_runs_of(shape, x, rows, shape.outputs, [&](std::int64_t example, std::int64_t first, Terms terms, std::int64_t count) HWY_ATTR {
-    const float* slopes = g + (example * shape.outputs);
-    for (std::int64_t term = 0; term < count; ++term) {
-      float* row = tile + ((first - rows.begin) * shape.outputs) + terms.offsets[term];
-      const Vector value = splat(terms.values[term]);
-      for (std::int64_t i = 0; i < shape.outputs; i += kLanes) store(hn::MulAdd(value, load(slopes + i), load(row + i)), row + i);
-    }
-  });
+  for_runs_of(shape, x, rows, shape.outputs,
+              [&](std::int64_t example, std::int64_t first, Terms terms, std::int64_t count) HWY_ATTR {
+                const float* slopes = g + (example * shape.outputs);
+                for (std::int64_t term = 0; term < count; ++term) {
+                  float* row = tile + ((first - rows.begin) * shape.outputs) + terms.offsets[term];
+                  const Vector value = splat(terms.values[term]);
+                  for (std::int64_t i = 0; i < shape.outputs; i += kLanes)
+                    store(hn::MulAdd(value, load(slopes + i), load(row + i)), row + i);
+                }
+              });
 }
 
 }  // namespace
@@ -250,19 +286,23 @@ std::int64_t Convolution::examples_at_once() const {
 }
 
 std::int64_t Convolution::scratch_bytes() const {
-  const std::int64_t terms = std::max(image_floats(), (examples_at_once() * output_floats()) + (2 * out_channels));
+  const std::int64_t terms =
+      std::max(image_floats(), (examples_at_once() * output_floats()) + (2 * out_channels));
   return 4 * ((2 * terms) + (image_floats() / granule()) + out_channels + 128);
 }
 
-void convolve(const Convolution& shape, const float* image, const float* reference, const float* filter, const Sums& sums, std::byte* scratch) {
+void convolve(const Convolution& shape, const float* image, const float* reference, const float* filter,
+              const Sums& sums, std::byte* scratch) {
   HWY_DYNAMIC_DISPATCH(convolve_simd)(shape, image, reference, filter, sums, scratch);
 }
 
-void input_gradient(const Convolution& shape, const float* g, const float* turned_filter, float* result, std::byte* scratch) {
+void input_gradient(const Convolution& shape, const float* g, const float* turned_filter, float* result,
+                    std::byte* scratch) {
   HWY_DYNAMIC_DISPATCH(input_gradient_simd)(shape, g, turned_filter, result, scratch);
 }
 
-void filter_gradient(const Convolution& shape, const float* images, const float* g, Range examples, float* turned_sum, std::byte* scratch) {
+void filter_gradient(const Convolution& shape, const float* images, const float* g, Range examples,
+                     float* turned_sum, std::byte* scratch) {
   HWY_DYNAMIC_DISPATCH(filter_gradient_simd)(shape, images, g, examples, turned_sum, scratch);
 }
 
@@ -270,7 +310,8 @@ void multiply(const Dense& shape, const float* x, const float* weights, Range ro
   HWY_DYNAMIC_DISPATCH(multiply_simd)(shape, x, weights, rows, sum);
 }
 
-void gated_input_gradient(const Dense& shape, const float* gate, const float* g, const float* weights, Range rows, float* result) {
+void gated_input_gradient(const Dense& shape, const float* gate, const float* g, const float* weights,
+                          Range rows, float* result) {
   HWY_DYNAMIC_DISPATCH(gated_input_gradient_simd)(shape, gate, g, weights, rows, result);
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// Products in fp32 that visit only the nonzero elements of one operand. Behind a trained network's ReLUs, and in
-// their gradients, nine elements in ten can be zero.
+// Products in fp32 that visit only the nonzero elements of one operand. Behind a trained network's ReLUs, and
+// in their gradients, nine elements in ten can be zero.
 
 #include "backend/cpu/kernels/reals.h"
 #include "graph/window.h"
@@ -27,18 +27,21 @@ struct Convolution {
 
 // What a product's sums start from and how they end.
 struct Sums {
-  const float* start = nullptr;  // Null for zeros.
+  const float* start = nullptr;   // Null for zeros.
   std::int64_t start_stride = 0;  // From pixel to pixel; 0 for a bias.
   bool has_relu = false;
   float* result = nullptr;
 };
 
 // Convolves `image` less `reference`, which may be null.
-void convolve(const Convolution& shape, const float* image, const float* reference, const float* filter, const Sums& sums, std::byte* scratch);
+void convolve(const Convolution& shape, const float* image, const float* reference, const float* filter,
+              const Sums& sums, std::byte* scratch);
 // A turned filter is out channels x patch.
-void input_gradient(const Convolution& shape, const float* g, const float* turned_filter, float* result, std::byte* scratch);
+void input_gradient(const Convolution& shape, const float* g, const float* turned_filter, float* result,
+                    std::byte* scratch);
 // Addresses are those of the whole batch. Overwrites `turned_sum`.
-void filter_gradient(const Convolution& shape, const float* images, const float* g, Range examples, float* turned_sum, std::byte* scratch);
+void filter_gradient(const Convolution& shape, const float* images, const float* g, Range examples,
+                     float* turned_sum, std::byte* scratch);
 
 // A dense layer. Each kernel takes some of the weights' rows, and the whole batch.
 struct Dense {
@@ -52,7 +55,8 @@ struct Dense {
 // Overwrites `sum` with those rows' part of x * weights.
 void multiply(const Dense& shape, const float* x, const float* weights, Range rows, float* sum);
 // g * transpose(weights) where `gate` is nonzero, and zero elsewhere.
-void gated_input_gradient(const Dense& shape, const float* gate, const float* g, const float* weights, Range rows, float* result);
+void gated_input_gradient(const Dense& shape, const float* gate, const float* g, const float* weights,
+                          Range rows, float* result);
 // `tile` starts at the first of the rows.
 void weight_gradient(const Dense& shape, const float* x, const float* g, Range rows, float* tile);
 

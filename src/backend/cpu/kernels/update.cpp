@@ -33,7 +33,8 @@ void apply_update_simd(const Update update, const float* gradient, std::int64_t 
     }
     if (rms.a != nullptr) {
       const Vector a = move_towards(rms.a + at, direction * direction, rms.a_gain, n);
-      const Vector u = hn::MulAdd(load(rms.u + at, n), splat(rms.momentum), splat(update.rate) * direction / hn::Sqrt(a + splat(rms.epsilon)));
+      const Vector u = hn::MulAdd(load(rms.u + at, n), splat(rms.momentum),
+                                  splat(update.rate) * direction / hn::Sqrt(a + splat(rms.epsilon)));
       store(u, rms.u + at, n);
       weight -= u;
     } else {
