@@ -1,15 +1,16 @@
 set(vector_kernels
-  cpu/kernels/batch_norm.cpp cpu/kernels/elementwise.cpp cpu/kernels/normalization.cpp cpu/kernels/pooling.cpp cpu/kernels/update.cpp
-  cpu/kernels/pooled_filter_gradient.cpp cpu/kernels/matrix_product.cpp cpu/kernels/sparse.cpp
-  cpu/kernels/winograd.cpp)
+  cpu/kernels/batch_norm.cpp cpu/kernels/elementwise.cpp cpu/kernels/fourier.cpp cpu/kernels/matrix_product.cpp
+  cpu/kernels/normalization.cpp cpu/kernels/pooled_filter_gradient.cpp cpu/kernels/pooling.cpp
+  cpu/kernels/product.cpp cpu/kernels/sparse.cpp cpu/kernels/update.cpp)
 
 trainfare_module(backend
-  SOURCES backend.cpp cpu/cpu_backend.cpp cpu/lower_convolution.cpp cpu/lower_dense.cpp cpu/lower_layers.cpp
-          cpu/lower_batch_norm.cpp cpu/lower_losses.cpp cpu/lower_pointwise.cpp cpu/lower_pools.cpp cpu/lower_sparse.cpp
-          cpu/lower_update.cpp cpu/lowering.cpp cpu/machine.cpp cpu/memory.cpp cpu/state.cpp cpu/thread_pool.cpp
+  SOURCES backend.cpp cpu/cpu_backend.cpp cpu/lower_batch_norm.cpp cpu/lower_convolution.cpp cpu/lower_dense.cpp
+          cpu/lower_first_layer.cpp cpu/lower_fourier.cpp cpu/lower_layers.cpp cpu/lower_losses.cpp
+          cpu/lower_pointwise.cpp cpu/lower_pools.cpp cpu/lower_sparse.cpp cpu/lower_update.cpp cpu/lowering.cpp
+          cpu/machine.cpp cpu/memory.cpp cpu/pipeline.cpp cpu/state.cpp cpu/thread_pool.cpp
           pjrt/client.cpp pjrt/hlo.cpp pjrt/installation.cpp pjrt/pjrt_backend.cpp pjrt/plugin.cpp
           pjrt/print_entry.cpp pjrt/print_operations.cpp
-  HOT ${vector_kernels} cpu/kernels/augment.cpp cpu/kernels/loss.cpp
+  HOT ${vector_kernels} cpu/kernels/augment.cpp cpu/kernels/dense.cpp cpu/kernels/loss.cpp
   USES graph
   LIBRARIES DNNL::dnnl hwy::hwy pjrt Threads::Threads
   TESTS cpu/cpu_backend_test.cpp)

@@ -6,7 +6,7 @@
 
 #include "backend/cpu/lowering.h"
 #include "backend/cpu/machine.h"
-#include "base/clock.h"
+#include "backend/cpu/pipeline.h"
 #include "base/error.h"
 
 namespace trainfare::backend::cpu {
@@ -41,7 +41,7 @@ void mark_live_temporaries([[maybe_unused]] const Pages& arena, [[maybe_unused]]
 
 class CpuExecutable final : public Executable {
  public:
-  CpuExecutable(const graph::Program& program, const CompileOptions& options, Machine& machine) {
+  CpuExecutable(const graph::Program& program, const CompileOptions& options, Machine& machine) : pool_(&machine.pool()) {
     for (const graph::VariableId id : program.variables.ids()) {
       state_.try_emplace(id, program.variables[id].type().elements());
     }
@@ -100,16 +100,15 @@ class CpuExecutable final : public Executable {
 
  private:
   void run_step(Schedule& schedule, Step step) const {
-    double before = monotonic_seconds();
-    for (std::size_t i = 0; i < schedule.kernels.size() && !step.is_finished; ++i) {
+    for (std::size_t i = 0; i < schedule.kernels.size() && !step.is_finished;) {
       mark_live_temporaries(*arena_, schedule, i);
-      schedule.kernels[i].run(step);
-      const double now = monotonic_seconds();
-      schedule.kernels[i].time.seconds += now - std::exchange(before, now);
-      schedule.kernels[i].time.flops += static_cast<double>(schedule.kernels[i].flops);
+      const std::span<Kernel> together = kernels_together(schedule.kernels, i);
+      run_together(together, *pool_, step);
+      i += together.size();
     }
   }
 
+  ThreadPool* pool_;
   State state_;
   std::map<std::string, Schedule, std::less<>> schedules_;
   std::unique_ptr<Pages> arena_;

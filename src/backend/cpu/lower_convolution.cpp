@@ -1,7 +1,8 @@
 // Convolutions: oneDNN for any shape, and our own kernels where they do less arithmetic.
 
 #include "backend/cpu/kernels/pooled_filter_gradient.h"
-#include "backend/cpu/kernels/winograd.h"
+#include "backend/cpu/lower_first_layer.h"
+#include "backend/cpu/lower_fourier.h"
 #include "backend/cpu/lower_pointwise.h"
 #include "backend/cpu/lower_sparse.h"
 #include "backend/cpu/lowering.h"
@@ -15,7 +16,6 @@ using graph::Value;
 using Layout = dnnl::memory::desc;
 using Tag = dnnl::memory::format_tag;
 namespace op = graph::op;
-namespace winograd = kernels::winograd;
 
 // The forward convolution that a pass belongs to.
 struct Problem {
@@ -26,11 +26,8 @@ struct Problem {
   Problem(const graph::Window& window, const graph::TensorType& images, const graph::TensorType& filter)
       : at(geometry_of(window, images.shape)), out_channels(filter.shape[3]), dtype(images.dtype) {}
 
-  // Winograd's arithmetic is fp32, which matrix units working directly in bf16 outrun.
-  [[nodiscard]] bool suits_winograd() const {
-    return winograd::pays_off(at, out_channels) && !(dtype == DType::bf16 && Machine::has_matrix_units());
-  }
-
+  [[nodiscard]] bool is_for_fourier() const { return Machine::multiplies_best(dtype) && suits_fourier(at, out_channels); }
+  [[nodiscard]] bool is_first_layer() const { return Machine::multiplies_best(dtype) && suits_first_layer(at, out_channels); }
   [[nodiscard]] bool is_pointwise() const {
     return dtype == DType::f32 && at.size.area() == 1 && at.stride.area() == 1;
   }
@@ -113,72 +110,6 @@ Run direct_filter_gradient(Lowering& lowering, Value value, const Problem& probl
   };
 }
 
-void emit_winograd(Lowering& lowering, Value value, const winograd::Pass& pass, const Ending& ending) {
-  ThreadPool* pool = lowering.pool();
-  lowering.emit([=, images = lowering.operand(value, 0), filter = lowering.operand(value, 1),
-                 spectrum = lowering.scratch(pass.spectrum_floats() * 4),
-                 scratch = lowering.parts(pool->threads(), pass.scratch_floats() * 4)](Step&) {
-    pool->for_ranges(pass.in_channels, 16, [&](auto begin, auto end, int) {
-      winograd::transform_filter(pass, filter.data<float>(), spectrum.data<float>(), {begin, end});
-    });
-    const std::int64_t blocks = pass.blocks();
-    pool->for_each(blocks, [&](std::int64_t block, int thread) {
-      winograd::convolve(pass,
-                         {.images = images.reals(),
-                          .spectrum = spectrum.data<float>(),
-                          .bias = ending.bias.data<float>(),
-                          .has_relu = ending.has_relu,
-                          .result = ending.result.reals(),
-                          .scratch = scratch.of<float>(thread)},
-                         kernels::share(pass.tiles(), block, blocks));
-    });
-  });
-}
-
-void emit_winograd_filter_gradient(Lowering& lowering, Value value, const winograd::Pass& pass) {
-  ThreadPool* pool = lowering.pool();
-  // Each task sums a fixed share of the tiles, so the order of additions does not depend on timing.
-  const std::int64_t tasks = std::min<std::int64_t>(pool->threads(), pass.blocks());
-  lowering.emit([=, images = lowering.operand(value, 0), g = lowering.operand(value, 1),
-                 result = lowering.tensor(value), sums = lowering.parts(tasks, pass.spectrum_floats() * 4),
-                 scratch = lowering.parts(pool->threads(), pass.scratch_floats() * 4)](Step&) {
-    pool->for_each(tasks, [&](std::int64_t task, int thread) {
-      winograd::sum_spectrum_gradient(pass,
-                                      {.images = images.reals(),
-                                       .g = g.reals(),
-                                       .sum = sums.of<float>(task),
-                                       .scratch = scratch.of<float>(thread)},
-                                      kernels::share(pass.tiles(), task, tasks));
-    });
-    pool->for_ranges(pass.in_channels, 4, [&](auto begin, auto end, int) {
-      winograd::restore_filter_gradient(pass, sums.of<float>(0), tasks, result.data<float>(), {begin, end});
-    });
-  });
-}
-
-void emit_pooled_filter_gradient(Lowering& lowering, Value value, const Problem& problem,
-                                 const PooledGradient& pooled) {
-  ThreadPool* pool = lowering.pool();
-  const kernels::PooledFilterGradient shape{problem.at, pooled.pool};
-  const std::int64_t batch = problem.at.batch;
-  const std::int64_t tasks = std::min<std::int64_t>(pool->threads(), batch);
-  lowering.emit([=, images = lowering.operand(value, 0), g = lowering.keep(pooled.values),
-                 winners = lowering.keep(pooled.winners), result = lowering.tensor(value),
-                 sums = lowering.parts(tasks, shape.sum_floats() * 4),
-                 scratch = lowering.parts(pool->threads(), shape.scratch_floats() * 4)](Step&) {
-    pool->for_each(tasks, [&](std::int64_t task, int thread) {
-      kernels::sum_winners_patches(shape,
-                                   {.images = images.reals(),
-                                    .g = g.reals(),
-                                    .winners = winners.data<std::uint8_t>(),
-                                    .sum = sums.of<float>(task),
-                                    .scratch = scratch.of<float>(thread)},
-                                   kernels::share(batch, task, tasks));
-    });
-    kernels::collect_filter_gradient(shape, sums.of<float>(0), tasks, result.data<float>());
-  });
-}
-
 }  // namespace
 
 bool takes_pooled_gradient(const graph::Graph& graph, Value consumer, const graph::Geometry& pool) {
@@ -194,15 +125,11 @@ void lower(Lowering& lowering, Value value, const op::Convolution& convolution) 
   const Problem problem(convolution.window, graph.type(graph[value].operands[0]),
                         graph.type(graph[value].operands[1]));
   if (problem.is_pointwise()) return lower_pointwise(lowering, value);
+  if (problem.is_for_fourier()) return lower_fourier_convolution(lowering, value, problem.at);
+  if (problem.is_first_layer()) return lower_first_layer(lowering, value, problem.at);
   const Ending ending = lowering.absorb_ending(value);
-  if (problem.suits_winograd()) {
-    emit_winograd(lowering, value, winograd::Pass::forward(problem.at, problem.out_channels), ending);
-  } else {
-    lowering.emit(or_sparse_convolution(
-        lowering, value, {problem.at, problem.out_channels}, ending,
-        direct(lowering, value, problem, describe_forward(lowering.machine(), problem, ending),
-               {DNNL_ARG_SRC, DNNL_ARG_DST}, ending)));
-  }
+  Run general = direct(lowering, value, problem, describe_forward(lowering.machine(), problem, ending), {DNNL_ARG_SRC, DNNL_ARG_DST}, ending);
+  lowering.emit(or_sparse_convolution(lowering, value, {problem.at, problem.out_channels}, ending, std::move(general)));
 }
 
 void lower(Lowering& lowering, Value value, const op::ConvolutionInputGradient& gradient) {
@@ -210,10 +137,6 @@ void lower(Lowering& lowering, Value value, const op::ConvolutionInputGradient& 
   const Problem problem(gradient.window, graph.type(value), graph.type(graph[value].operands[1]));
   if (problem.is_pointwise()) return lower_pointwise_input_gradient(lowering, value);
   const Ending ending{.result = lowering.tensor(value)};
-  if (problem.suits_winograd()) {
-    emit_winograd(lowering, value, winograd::Pass::backward(problem.at, problem.out_channels), ending);
-    return;
-  }
   const dnnl::convolution_backward_data::primitive_desc pass(
       lowering.machine().engine(), dnnl::algorithm::convolution_direct, problem.images(),
       problem.filter(problem.dtype, Tag::any), problem.outputs(), dims(problem.at.stride),
@@ -229,9 +152,9 @@ void lower(Lowering& lowering, Value value, const op::ConvolutionFilterGradient&
   const Problem problem(gradient.window, graph.type(graph[value].operands[0]), graph.type(value));
   const auto pooled = lowering.pooled_gradients.find(graph[value].operands[1]);
   if (pooled != lowering.pooled_gradients.end() && takes_pooled_gradient(graph, value, pooled->second.pool)) {
-    emit_pooled_filter_gradient(lowering, value, problem, pooled->second);
-  } else if (problem.suits_winograd()) {
-    emit_winograd_filter_gradient(lowering, value, winograd::Pass::forward(problem.at, problem.out_channels));
+    lower_pooled_filter_gradient(lowering, value, problem.at, pooled->second);
+  } else if (problem.is_for_fourier()) {
+    lower_fourier_gradients(lowering, value, problem.at);
   } else if (problem.is_pointwise() || problem.suits_patches()) {
     lower_filter_gradient_as_product(lowering, value, problem.at);
   } else {

@@ -1,7 +1,10 @@
-// Dense layers, as oneDNN matrix products. Weights stay in the graph's layout: they change every step and are
-// read in both directions, so a packed copy would cost more to keep than oneDNN's packing on the fly.
+// Dense layers: our own kernels where widths are whole vectors, and otherwise oneDNN. Weights stay in the graph's
+// layout: they change every step and are read in both directions, so a packed copy would cost more than it saves.
 
 #include "backend/cpu/lower_sparse.h"
+#include "backend/cpu/parallel.h"
+#include "backend/cpu/kernels/elementwise.h"
+#include "backend/cpu/kernels/dense.h"
 #include "backend/cpu/lower_update.h"
 #include "backend/cpu/lowering.h"
 #include "backend/cpu/machine.h"
@@ -15,8 +18,8 @@ using graph::Value;
 using Layout = dnnl::memory::desc;
 namespace op = graph::op;
 
-// A gradient tile of this size is still in the second-level cache when the update reads it.
-constexpr std::int64_t kTileElements = 32768;
+namespace dense = kernels::dense;
+using kernels::Word;
 
 Layout matrix(std::int64_t rows, std::int64_t columns, DType dtype) {
   return {{rows, columns}, onednn_type(dtype), {columns, 1}};
@@ -27,6 +30,60 @@ Layout transposed(std::int64_t rows, std::int64_t columns, DType dtype, std::int
   return {{rows, columns}, onednn_type(dtype), {1, stride}};
 }
 
+// The layer that one of its three products belongs to, if our kernels take it.
+std::optional<dense::Layer> own_layer(const graph::TensorType& activations, const graph::TensorType& weights) {
+  const dense::Layer layer{activations.dtype, activations.shape[0], weights.shape[0], weights.shape[1]};
+  return layer.has_kernels() && Machine::multiplies_best(layer.dtype) ? std::optional(layer) : std::nullopt;
+}
+
+// A product's weights, in the precision of its activations.
+auto weights_of(Lowering& lowering, Value value) {
+  const graph::Node& node = lowering.graph()[value];
+  StoredVariable* weights = lowering.stored(lowering.graph()[node.operands[1]].as<op::Read>()->variable);
+  if (node.type.dtype == DType::bf16) weights->keep_rounded_copy();
+  return [weights, dtype = node.type.dtype] { return kernels::Reals{dtype, dtype == DType::bf16 ? weights->rounded_copy() : weights->buffer()->data}; };
+}
+
+Run own_product(Lowering& lowering, Value value, const dense::Layer& layer, const Ending& ending) {
+  ThreadPool* pool = lowering.pool();
+  const std::int64_t blocks = kernels::divide_up(layer.batch, dense::Layer::kExamplesAtOnce);
+  // Threads that the batch cannot occupy share the depth, each with a sum of its own.
+  const std::int64_t shares = std::min(kernels::divide_up(pool->threads(), blocks), kernels::divide_up(layer.inputs, 128));
+  const std::int64_t size = layer.batch * layer.outputs;
+  return [=, x = lowering.operand(value, 0), weights_now = weights_of(lowering, value), sums = lowering.parts(shares, size * 4),
+          scratch = lowering.parts(pool->threads(), layer.scratch_words() * 4)](Step&) {
+    const kernels::Reals weights = weights_now();
+    pool->for_each(blocks * shares, [&](std::int64_t task, int thread) {
+      const kernels::Range sixteens = kernels::share(layer.inputs / 16, task % shares, shares);
+      dense::sum_products(layer, x.reals(), weights, kernels::share(layer.batch, task / shares, blocks), {16 * sixteens.begin, 16 * sixteens.end}, sums.of<float>(task % shares), scratch.of<Word>(thread));
+    });
+    finish_sums(*pool, sums, layer.batch, layer.outputs, ending);
+  };
+}
+
+Run own_input_gradient(Lowering& lowering, Value value, const dense::Layer& layer) {
+  ThreadPool* pool = lowering.pool();
+  return [=, g = lowering.operand(value, 0), weights_now = weights_of(lowering, value), result = lowering.tensor(value),
+          scratch = lowering.parts(pool->threads(), layer.scratch_words() * 4)](Step&) {
+    const kernels::Reals weights = weights_now();
+    pool->for_ranges(layer.inputs, kernels::kPanelColumns, [&](auto begin, auto end, int thread) {
+      dense::input_gradient(layer, g.reals(), weights, {begin, end}, result.reals(), scratch.of<Word>(thread));
+    });
+  };
+}
+
+// The result is given where to go at each step.
+auto own_weight_gradient(Lowering& lowering, Value value, const dense::Layer& layer) {
+  ThreadPool* pool = lowering.pool();
+  return [=, x = lowering.operand(value, 0), g = lowering.operand(value, 1), slopes = lowering.scratch(layer.packed_slopes_words() * 4),
+          scratch = lowering.parts(pool->threads(), layer.scratch_words() * 4)](dense::Destination destination) {
+    pool->for_ranges(layer.outputs, kernels::kPanelColumns, [&](auto begin, auto end, int) { dense::pack_slopes(layer, g.reals(), {begin, end}, slopes.data<Word>()); });
+    pool->for_ranges(layer.inputs, dense::Layer::kInputsAtOnce, [&](auto begin, auto end, int thread) {
+      dense::weight_gradient(layer, x.reals(), slopes.data<Word>(), {begin, end}, destination, scratch.of<Word>(thread));
+    });
+  };
+}
+
 // result = ending(x * weights), or with the weights transposed.
 Run general_product(Lowering& lowering, Value value, const Ending& ending, bool transposes_weights) {
   const graph::Node& node = lowering.graph()[value];
@@ -34,8 +91,6 @@ Run general_product(Lowering& lowering, Value value, const Ending& ending, bool 
   const std::int64_t batch = node.type.shape[0];
   const std::int64_t width = node.type.shape[1];
   const std::int64_t depth = lowering.graph().type(node.operands[0]).shape[1];
-  StoredVariable* weights = lowering.stored(lowering.graph()[node.operands[1]].as<op::Read>()->variable);
-  if (dtype == DType::bf16) weights->keep_rounded_copy();
 
   Machine* machine = &lowering.machine();
   Primitive product(dnnl::matmul::primitive_desc(
@@ -43,124 +98,68 @@ Run general_product(Lowering& lowering, Value value, const Ending& ending, bool 
       transposes_weights ? transposed(depth, width, dtype, depth) : matrix(depth, width, dtype),
       ending.bias.buffer != nullptr ? matrix(1, width, DType::f32) : Layout(), matrix(batch, width, dtype),
       onednn_attributes(ending.has_relu)));
-  return [=, x = lowering.operand(value, 0),
+  return [=, x = lowering.operand(value, 0), weights = weights_of(lowering, value),
           scratch = lowering.scratch(product.scratch_bytes())](Step&) mutable {
     product.run(machine->stream(),
                 {{DNNL_ARG_SRC, x.data()},
-                 {DNNL_ARG_WEIGHTS, dtype == DType::bf16 ? weights->rounded_copy() : weights->buffer()->data},
+                 {DNNL_ARG_WEIGHTS, weights().data},
                  {DNNL_ARG_BIAS, ending.bias.data()},
                  {DNNL_ARG_DST, ending.result.data()},
                  {DNNL_ARG_SCRATCHPAD, scratch.data()}});
   };
 }
 
-// Makes a weight gradient, transpose(x) * g, in tiles of whole rows.
-class WeightGradientTiles {
- public:
-  WeightGradientTiles(Lowering& lowering, Value value)
-      : machine_(&lowering.machine()),
-        inputs_(lowering.graph().type(value).shape[0]),
-        outputs_(lowering.graph().type(value).shape[1]),
-        rows_per_tile_(std::min(inputs_, std::max<std::int64_t>(16, kTileElements / outputs_ / 16 * 16))),
-        x_(lowering.operand(value, 0)),
-        g_(lowering.operand(value, 1)) {
-    const std::int64_t batch = lowering.graph().type(lowering.graph()[value].operands[0]).shape[0];
-    const kernels::sparse::Dense shape{batch, inputs_, outputs_};
-    if (shape.has_kernels() && may_be_sparse(lowering.graph(), lowering.graph()[value].operands[0]))
-      sparse_ = shape;
-    const auto describe = [&](std::int64_t rows, const Layout& g) {
-      return dnnl::matmul::primitive_desc(machine_->engine(), transposed(rows, batch, x_.dtype, inputs_), g,
-                                          matrix(rows, outputs_, DType::f32), onednn_attributes());
-    };
-    Machine::describe_for_one_thread();
-    // Every tile reads all of g, so it is packed once, in the layout that oneDNN prefers.
-    const auto whole_tile =
-        describe(rows_per_tile_, {{batch, outputs_}, onednn_type(g_.dtype), dnnl::memory::format_tag::any});
-    const Layout packed = whole_tile.weights_desc();
-    const int threads = machine_->pool().threads();
-    whole_.assign(threads, Primitive(whole_tile));
-    last_.assign(threads, Primitive(describe(inputs_ - ((tiles() - 1) * rows_per_tile_), packed)));
-    machine_->describe_for_pool();
-    pack_.emplace(make_reorder(*machine_, matrix(batch, outputs_, g_.dtype), packed));
-    packed_g_ = lowering.scratch(static_cast<std::int64_t>(packed.get_size()));
-    scratch_ = lowering.parts(threads, std::max(whole_[0].scratch_bytes(), last_[0].scratch_bytes()));
-  }
-
-  [[nodiscard]] std::int64_t tile_elements() const { return rows_per_tile_ * outputs_; }
-
-  // Writes each tile to place(first element, thread), and then calls use(that address, first element, count).
-  template <class Place, class Use>
-  void run(const Place& place, const Use& use) {
-    const bool takes_sparse = sparse_ && is_sparse(x_);
-    if (pack_ && !takes_sparse)
-      pack_->run(machine_->stream(), {{DNNL_ARG_FROM, g_.data()}, {DNNL_ARG_TO, packed_g_.data()}});
-    machine_->pool().for_each(tiles(), [&](std::int64_t tile, int thread) {
-      const std::int64_t first = tile * tile_elements();
-      float* gradient = place(first, thread);
-      if (takes_sparse) {
-        const kernels::Range rows{tile * rows_per_tile_, std::min(inputs_, (tile + 1) * rows_per_tile_)};
-        kernels::sparse::weight_gradient(*sparse_, x_.data<float>(), g_.data<float>(), rows, gradient);
-      } else {
-        (tile + 1 < tiles() ? whole_ : last_)[thread].run(
-            machine_->serial_stream(thread), {{DNNL_ARG_SRC, x_.reals(tile * rows_per_tile_).data},
-                                              {DNNL_ARG_WEIGHTS, packed_g_.data()},
-                                              {DNNL_ARG_DST, gradient},
-                                              {DNNL_ARG_SCRATCHPAD, scratch_.of(thread)}});
-      }
-      use(gradient, first, std::min(tile_elements(), (inputs_ * outputs_) - first));
-    });
-  }
-
- private:
-  [[nodiscard]] std::int64_t tiles() const { return (inputs_ + rows_per_tile_ - 1) / rows_per_tile_; }
-
-  Machine* machine_;
-  std::int64_t inputs_;
-  std::int64_t outputs_;
-  std::int64_t rows_per_tile_;
-  Tensor x_;
-  Tensor g_;
-  Tensor packed_g_;
-  Parts scratch_;
-  std::optional<kernels::sparse::Dense> sparse_;
-  std::optional<Primitive> pack_;
-  std::vector<Primitive> whole_;  // One for each thread.
-  std::vector<Primitive> last_;
-};
+Run general_weight_gradient(Lowering& lowering, Value value) {
+  const graph::TensorType& x = operand_type(lowering, value, 0);
+  const std::int64_t outputs = lowering.graph().type(value).shape[1];
+  Machine* machine = &lowering.machine();
+  Primitive product(dnnl::matmul::primitive_desc(machine->engine(), transposed(x.shape[1], x.shape[0], x.dtype, x.shape[1]), matrix(x.shape[0], outputs, x.dtype),
+                                                 matrix(x.shape[1], outputs, DType::f32), onednn_attributes()));
+  return [=, source = lowering.operand(value, 0), g = lowering.operand(value, 1), result = lowering.tensor(value), scratch = lowering.scratch(product.scratch_bytes())](Step&) mutable {
+    product.run(machine->stream(), {{DNNL_ARG_SRC, source.data()}, {DNNL_ARG_WEIGHTS, g.data()}, {DNNL_ARG_DST, result.data()}, {DNNL_ARG_SCRATCHPAD, scratch.data()}});
+  };
+}
 
 }  // namespace
 
+void finish_sums(ThreadPool& pool, const Parts& sums, std::int64_t batch, std::int64_t width, const Ending& ending) {
+  pool.for_ranges(batch, Pieces{batch, width}.grain(), [&](std::int64_t begin, std::int64_t end, int) {
+    const std::int64_t count = (end - begin) * width;
+    float* total = sums.add_up({begin * width, end * width}) + (begin * width);
+    const kernels::Reals reals = kernels::reals_at(total);
+    if (ending.bias.buffer != nullptr) kernels::bias_add(reals, ending.bias.data<float>(), reals, end - begin, width);
+    if (ending.has_relu) kernels::keep_where_positive(reals, reals, reals, count);
+    kernels::scale(total, 1, ending.result.reals(begin * width), count);
+  });
+}
+
 void lower(Lowering& lowering, Value value, const op::Dense& /*dense*/) {
   const Ending ending = lowering.absorb_ending(value);
-  lowering.emit(or_sparse_dense(lowering, value, ending, general_product(lowering, value, ending, false)));
+  const auto layer = own_layer(lowering.graph().type(value), operand_type(lowering, value, 1));
+  lowering.emit(or_sparse_dense(lowering, value, ending, layer ? own_product(lowering, value, *layer, ending) : general_product(lowering, value, ending, false)));
 }
 
 void lower(Lowering& lowering, Value value, const op::DenseInputGradient& /*gradient*/) {
-  lowering.emit(or_gated_input_gradient(
-      lowering, value, general_product(lowering, value, {.result = lowering.tensor(value)}, true)));
+  const auto layer = own_layer(lowering.graph().type(value), operand_type(lowering, value, 1));
+  lowering.emit(or_gated_input_gradient(lowering, value, layer ? own_input_gradient(lowering, value, *layer) : general_product(lowering, value, {.result = lowering.tensor(value)}, true)));
 }
 
 void lower(Lowering& lowering, Value value, const op::DenseWeightGradient& /*gradient*/) {
-  lowering.emit(
-      [tiles = WeightGradientTiles(lowering, value), result = lowering.tensor(value)](Step&) mutable {
-        tiles.run([&](std::int64_t first, int /*thread*/) { return result.data<float>() + first; },
-                  [](const float*, std::int64_t, std::int64_t) {});
-      });
+  const auto layer = own_layer(operand_type(lowering, value, 0), lowering.graph().type(value));
+  if (!layer) return lowering.emit(general_weight_gradient(lowering, value));
+  lowering.emit([run = own_weight_gradient(lowering, value, *layer), result = lowering.tensor(value)](Step&) { run({.result = result.data<float>()}); });
+}
+
+bool takes_dense_update(const Lowering& lowering, Value gradient) {
+  return lowering.graph()[gradient].as<op::DenseWeightGradient>() != nullptr && own_layer(operand_type(lowering, gradient, 0), lowering.graph().type(gradient));
 }
 
 void lower_dense_update(Lowering& lowering, Value gradient, std::string name, UpdateSource source) {
-  WeightGradientTiles tiles(lowering, gradient);
-  const Parts tile = lowering.parts(lowering.pool()->threads(), tiles.tile_elements() * 4);
-  lowering.emit_named(
-      std::move(name), "gradient + update",
-      [tiles, tile, source = std::move(source)](Step&) mutable {
-        const kernels::Update update = source();
-        tiles.run([&](std::int64_t /*first*/, int thread) { return tile.of<float>(thread); },
-                  [&](const float* part, std::int64_t first, std::int64_t count) {
-                    kernels::apply_update(update, part, first, count);
-                  });
-      },
-      flops_of(lowering.graph(), lowering.graph()[gradient]));
+  const dense::Layer layer = own_layer(operand_type(lowering, gradient, 0), lowering.graph().type(gradient)).value_or(dense::Layer{});
+  lowering.emit_named(std::move(name), "gradient + update", [run = own_weight_gradient(lowering, gradient, layer), source = std::move(source)](Step&) {
+    const kernels::Update update = source();
+    run({.update = &update});
+  }, flops_of(lowering.graph(), lowering.graph()[gradient]));
 }
 
 }  // namespace trainfare::backend::cpu

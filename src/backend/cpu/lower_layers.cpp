@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "backend/cpu/pipeline.h"
 #include "backend/cpu/kernels/augment.h"
 #include "backend/cpu/kernels/elementwise.h"
 #include "backend/cpu/kernels/normalization.h"
@@ -22,15 +23,29 @@ void emit_sum(Lowering& lowering, Value value, Pieces pieces, AddUp add_up) {
   const std::int64_t width = lowering.graph().type(value).elements();
   const std::int64_t tasks = std::clamp<std::int64_t>(pieces.count / pieces.grain(), 1, pool->threads());
   lowering.emit([=, sums = lowering.parts(tasks, width * 4), result = lowering.tensor(value)](Step&) {
+    sums.clear();
     pool->for_each(tasks, [&](std::int64_t task, int) {
       add_up(kernels::share(pieces.count, task, tasks), sums.of<float>(task));
     });
-    for (std::int64_t i = 0; i < width; ++i) {
-      float total = 0;
-      for (std::int64_t task = 0; task < tasks; ++task) total += sums.of<float>(task)[i];
-      result.data<float>()[i] = total;
-    }
+    std::copy_n(sums.add_up(), width, result.data<float>());
   });
+}
+
+// Or its gradient, if `slopes` is given.
+void emit_normalization(Lowering& lowering, Value value, Value result, kernels::Normalization how, std::optional<Value> slopes) {
+  const graph::TensorType& type = lowering.graph().type(value);
+  how.channels = type.shape.back();
+  const auto each = [&](Value of) { return lowering.by_example(lowering.tensor(of), type.shape[0]); };
+  const Parts scratch = lowering.parts(lowering.pool()->threads(), how.scratch_floats() * 4);
+  lowering.emit({.batch = type.shape[0], .before = [scratch](Step&) { scratch.clear(); },
+                 .each_example = [=, pixels = Pieces::examples(type).size / how.channels, x = each(lowering.graph()[value].operands[0]),
+                                  g = slopes ? each(*slopes) : ByExample{}, y = each(result)](const Example& example) {
+    if (slopes) {
+      kernels::normalize_gradient(how, x.of(example), g.of(example), y.of(example), pixels, scratch.of<float>(example.thread));
+    } else {
+      kernels::normalize(how, x.of(example), y.of(example), pixels, scratch.of<float>(example.thread));
+    }
+  }});
 }
 
 RandomKey example_key(RandomKey purpose, const Step& step, std::int64_t example) {
@@ -64,19 +79,11 @@ void lower(Lowering& lowering, Value value, const op::AugmentImages& augment) {
   const graph::TensorType& source = operand_type(lowering, value, 0);
   const kernels::Augmentation how{
       {source.shape[1], source.shape[2]}, source.shape[3], augment.crop, augment.distort};
-  const std::int64_t source_size = Pieces::examples(source).size;
-  const Pieces examples = Pieces::examples(lowering.graph().type(value));
-  const RandomKey purpose = RandomKey(lowering.options().seed).fold(augment.purpose);
-  emit_parallel(
-      lowering, examples,
-      [=, bytes = lowering.operand(value, 0), y = lowering.tensor(value)](const Step& step, auto first,
-                                                                          auto count, int) {
-        for (std::int64_t i = first; i < first + count; ++i) {
-          kernels::augment_image(how, bytes.data<std::uint8_t>() + (i * source_size),
-                                 example_key(purpose, step, i), y.reals(i * examples.size));
-        }
-      },
-      true);
+  const std::int64_t batch = source.shape[0];
+  lowering.emit({.batch = batch, .each_example = [how, purpose = RandomKey(lowering.options().seed).fold(augment.purpose), bytes = lowering.by_example(lowering.operand(value, 0), batch),
+                                                  y = lowering.by_example(lowering.tensor(value), batch)](const Example& example) {
+    kernels::augment_image(how, bytes.bytes_of(example), example_key(purpose, *example.step, example.index), y.of(example));
+  }}, true);
 }
 
 void lower(Lowering& lowering, Value value, const op::BiasAdd& /*add*/) {
@@ -90,19 +97,23 @@ void lower(Lowering& lowering, Value value, const op::BiasAdd& /*add*/) {
 }
 
 void lower(Lowering& lowering, Value value, const op::BiasGradient& /*gradient*/) {
-  Pieces pixels = Pieces::pixels(operand_type(lowering, value, 0));
-  Tensor g;
-  // Spreading a pool's gradient leaves each channel's sum as it was, so the smaller tensor serves.
-  if (const auto pooled = lowering.pooled_gradients.find(lowering.graph()[value].operands[0]);
-      pooled != lowering.pooled_gradients.end()) {
-    g = lowering.keep(pooled->second.values);
-    pixels.count = pooled->second.pool.batch * pooled->second.pool.output.area();
-  } else {
-    g = lowering.operand(value, 0);
+  const graph::TensorType& type = operand_type(lowering, value, 0);
+  const std::int64_t width = type.shape.back();
+  if (type.shape.size() < 4) {
+    emit_sum(lowering, value, Pieces::pixels(type), [=, g = lowering.operand(value, 0)](kernels::Range range, float* sums) {
+      kernels::add_rows(g.reals(range.begin * width), sums, range.size(), width);
+    });
+    return;
   }
-  emit_sum(lowering, value, pixels, [=](kernels::Range range, float* sums) {
-    kernels::sum_rows(g.reals(range.begin * pixels.size), sums, range.size(), pixels.size);
-  });
+  // Spreading a pool's gradient leaves each channel's sum as it was, so the smaller tensor serves.
+  const auto pooled = lowering.pooled_gradients.find(lowering.graph()[value].operands[0]);
+  const ByExample g = lowering.by_example(pooled != lowering.pooled_gradients.end() ? pooled->second.values : lowering.operand(value, 0), type.shape[0]);
+  const Parts sums = lowering.parts(pipeline_tasks(type.shape[0], *lowering.pool()), width * 4);
+  lowering.emit({.batch = type.shape[0], .before = [sums](Step&) { sums.clear(); },
+                 .each_example = [=](const Example& example) {
+                   kernels::add_rows(g.of(example), sums.of<float>(example.task), g.bytes_each / bytes_per_element(g.whole.dtype) / width, width);
+                 },
+                 .after = [=, result = lowering.tensor(value)](Step&) { std::copy_n(sums.add_up(), width, result.data<float>()); }});
 }
 
 void lower(Lowering& lowering, Value value, const op::Relu& /*relu*/) {
@@ -121,30 +132,13 @@ void lower(Lowering& lowering, Value value, const op::ReluGradient& /*gradient*/
 }
 
 void lower(Lowering& lowering, Value value, const op::LocalResponseNorm& norm) {
-  const Pieces pixels = Pieces::pixels(lowering.graph().type(value));
-  const kernels::Normalization how{pixels.size, norm.radius, norm.alpha};
-  emit_parallel(lowering, pixels,
-                [=, x = lowering.operand(value, 0), y = lowering.tensor(value),
-                 scratch = lowering.parts(lowering.pool()->threads(), how.scratch_floats() * 4)](
-                    const Step&, auto first, auto count, int thread) {
-                  kernels::normalize(how, x.reals(first * pixels.size), y.reals(first * pixels.size), count,
-                                     scratch.of<float>(thread));
-                });
+  emit_normalization(lowering, value, value, {.radius = norm.radius, .alpha = norm.alpha}, std::nullopt);
 }
 
 void lower(Lowering& lowering, Value value, const op::LocalResponseNormGradient& gradient) {
-  const Pieces pixels = Pieces::pixels(lowering.graph().type(value));
-  const Value result = lowering.absorb_relu_gradient(value, lowering.graph()[value].operands[0]);
-  const kernels::Normalization how{pixels.size, gradient.norm.radius, gradient.norm.alpha, result != value};
-  emit_parallel(
-      lowering, pixels,
-      [=, x = lowering.operand(value, 0), g = lowering.operand(value, 1), y = lowering.tensor(result),
-       scratch = lowering.parts(lowering.pool()->threads(), how.scratch_floats() * 4)](
-          const Step&, auto first, auto count, int thread) {
-        const std::int64_t offset = first * pixels.size;
-        kernels::normalize_gradient(how, x.reals(offset), g.reals(offset), y.reals(offset), count,
-                                    scratch.of<float>(thread));
-      });
+  const std::vector<Value>& operands = lowering.graph()[value].operands;
+  const Value result = lowering.absorb_relu_gradient(value, operands[0]);
+  emit_normalization(lowering, value, result, {.radius = gradient.norm.radius, .alpha = gradient.norm.alpha, .follows_relu = result != value}, operands[1]);
 }
 
 void lower(Lowering& lowering, Value value, const op::Dropout& dropout) {

@@ -144,13 +144,7 @@ Run or_sparse_dense(Lowering& lowering, Value value, const Ending& ending, Run g
       sparse::multiply(shape, x.data<float>(), weights.data<float>(),
                        kernels::share(shape.inputs, task, tasks), sums.of<float>(task));
     });
-    const kernels::Reals result = ending.result.reals();
-    std::copy_n(sums.of<float>(0), size, ending.result.data<float>());
-    for (std::int64_t task = 1; task < tasks; ++task)
-      kernels::add(result, {graph::DType::f32, sums.of(task)}, result, size);
-    if (ending.bias.buffer != nullptr)
-      kernels::bias_add(result, ending.bias.data<float>(), result, shape.batch, shape.outputs);
-    if (ending.has_relu) kernels::keep_where_positive(result, result, result, size);
+    finish_sums(*pool, sums, shape.batch, shape.outputs, ending);
   };
   // One example's product is limited by reading the weights, so every row that it skips is a gain.
   return shape.batch == 1 ? if_sparse : either(x, std::move(if_sparse), std::move(general));

@@ -6,7 +6,6 @@ namespace trainfare::backend::cpu {
 namespace {
 
 using graph::Value;
-namespace op = graph::op;
 
 UpdateSource source_of(Lowering& lowering, const PlannedUpdate& planned) {
   const graph::Update& update = planned.update;
@@ -48,7 +47,7 @@ PlannedUpdate plan_update(Lowering& lowering, const graph::Update& update) {
   PlannedUpdate planned{.update = update};
   if (lowering.options().exchange != nullptr) return planned;  // It must see whole gradients.
   const Value gradient = planned.update.gradient;
-  if (lowering.graph()[gradient].as<op::DenseWeightGradient>() != nullptr &&
+  if (takes_dense_update(lowering, gradient) &&
       lowering.is_used_once(gradient)) {
     lowering.postpone(gradient);
     planned.makes_dense_gradient = true;

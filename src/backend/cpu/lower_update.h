@@ -21,7 +21,8 @@ void lower_assignment(Lowering& lowering, const graph::Assignment& assignment);
 // Gives, once a step, the addresses and the scalars for kernels::apply_update.
 using UpdateSource = std::function<kernels::Update()>;
 
-// lower_dense.cpp: emits one kernel that makes a DenseWeightGradient and applies it.
+// lower_dense.cpp: one kernel that makes a DenseWeightGradient and applies it.
+bool takes_dense_update(const Lowering& lowering, graph::Value gradient);
 void lower_dense_update(Lowering& lowering, graph::Value gradient, std::string name, UpdateSource source);
 
 }  // namespace trainfare::backend::cpu

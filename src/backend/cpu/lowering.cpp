@@ -1,5 +1,7 @@
 #include "backend/cpu/lowering.h"
 
+#include "backend/cpu/kernels/elementwise.h"
+#include "backend/cpu/pipeline.h"
 #include <algorithm>
 #include <cstring>
 #include <utility>
@@ -13,6 +15,12 @@ namespace trainfare::backend::cpu {
 
 using graph::Value;
 namespace op = graph::op;
+
+float* Parts::add_up(kernels::Range floats) const {
+  const kernels::Reals first = kernels::reals_at(of<float>(0) + floats.begin);
+  for (std::int64_t part = 1; part < whole.buffer->bytes / bytes_each; ++part) kernels::add(first, kernels::reals_at(of<float>(part) + floats.begin), first, floats.size());
+  return of<float>(0);
+}
 
 Lowering::Lowering(const graph::Graph& graph, const graph::Variables& variables,
                    const CompileOptions& options, Machine& machine, State& state)
@@ -46,6 +54,7 @@ Schedule Lowering::finish() && {
   }
   for (const graph::Assignment& assignment : graph().assignments()) lower_assignment(*this, assignment);
   for (const PlannedUpdate& update : updates) lower_update(*this, update);
+  fit_temporaries(schedule_, pool()->threads());
   return std::move(schedule_);
 }
 
@@ -55,6 +64,7 @@ void Lowering::lower(Value value) {
                         [&](const auto& operation) { cpu::lower(*this, value, operation); }},
              graph()[value].operation);
   in_next_kernel_.clear();
+  first_of_node_.reset();
 }
 
 void Lowering::announce_gradients(std::set<graph::VariableId>& announced) {
@@ -108,6 +118,11 @@ Tensor Lowering::keep(Tensor tensor) {
   return tensor;
 }
 
+ByExample Lowering::by_example(Tensor tensor, std::int64_t batch) {
+  keep(tensor).buffer->is_by_example = true;
+  return {tensor, tensor.buffer->bytes / batch};
+}
+
 void Lowering::emit(Run run, bool prepares_input) {
   std::string name;
   std::int64_t flops = 0;
@@ -117,10 +132,20 @@ void Lowering::emit(Run run, bool prepares_input) {
   }
   emit_named(graph()[in_next_kernel_.front()].layer, std::move(name), std::move(run), flops);
   schedule_.kernels.back().time.prepares_input = prepares_input;
+  if (!first_of_node_) first_of_node_ = schedule_.kernels.size() - 1;
+  for (Kernel& earlier : std::span(schedule_.kernels).subspan(*first_of_node_)) {
+    earlier.time.name = schedule_.kernels.back().time.name;
+    earlier.flops = &earlier == &schedule_.kernels.back() ? flops : 0;
+  }
+}
+
+void Lowering::emit(Stage stage, bool prepares_input) {
+  emit(Run(), prepares_input);
+  schedule_.kernels.back().stage = std::move(stage);
 }
 
 void Lowering::emit_named(std::string layer, std::string name, Run run, std::int64_t flops) {
-  schedule_.kernels.push_back({std::move(run), {std::move(layer), std::move(name)}, flops});
+  schedule_.kernels.push_back({std::move(run), {}, {std::move(layer), std::move(name)}, flops});
 }
 
 void Lowering::absorb(Value value) {

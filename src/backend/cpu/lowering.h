@@ -4,71 +4,18 @@
 // one may absorb later nodes, which is how operations fuse. What fuses depends only on the graph, the
 // instruction set and the thread count, never on timing, so that a resumed run repeats bit for bit.
 
-#include <deque>
-#include <functional>
 #include <map>
 #include <optional>
 #include <set>
 #include <vector>
 
-#include "backend/backend.h"
-#include "backend/cpu/kernels/reals.h"
-#include "backend/cpu/memory.h"
+#include "backend/cpu/schedule.h"
 #include "backend/cpu/state.h"
 #include "backend/cpu/thread_pool.h"
 
 namespace trainfare::backend::cpu {
 
 class Machine;
-
-// What varies from one run of the kernels to the next.
-struct Step {
-  const graph::Call* call = nullptr;
-  std::int64_t index_in_call = 0;
-  bool is_finished = false;  // Set by a kernel to skip the rest.
-
-  [[nodiscard]] std::int64_t number() const { return call->first_step + index_in_call; }
-};
-
-using Run = std::function<void(Step&)>;
-
-struct Kernel {
-  Run run;
-  KernelTime time;
-  std::int64_t flops = 0;  // Of one run.
-};
-
-struct Schedule {
-  std::vector<Kernel> kernels;
-  std::deque<Buffer> temporaries;
-  std::deque<Buffer> inputs;  // They point into the caller's memory.
-  std::vector<std::int64_t> output_bytes;
-};
-
-// A kernel's handle on a buffer. An empty one stands for an absent operand and yields null.
-struct Tensor {
-  Buffer* buffer = nullptr;
-  graph::DType dtype = graph::DType::f32;
-
-  template <class T = std::byte>
-  [[nodiscard]] T* data() const {
-    return buffer != nullptr ? reinterpret_cast<T*>(buffer->data) : nullptr;
-  }
-  [[nodiscard]] kernels::Reals reals(std::int64_t offset = 0) const {
-    return kernels::Reals{dtype, data()} + offset;
-  }
-};
-
-// Scratch memory with one equal part for each thread or task.
-struct Parts {
-  Tensor whole;
-  std::int64_t bytes_each = 0;
-
-  template <class T = std::byte>
-  [[nodiscard]] T* of(std::int64_t part) const {
-    return reinterpret_cast<T*>(whole.data() + (part * bytes_each));
-  }
-};
 
 // The bias and ReLU that a convolution or a dense layer has absorbed, and where the result now goes.
 struct Ending {
@@ -102,15 +49,17 @@ class Lowering {
   [[nodiscard]] ThreadPool* pool() const;
   [[nodiscard]] StoredVariable* stored(graph::VariableId id) const { return &state_->at(id); }
 
-  // Memory asked for through these five stays alive until the next kernel emitted has run.
+  // Memory asked for through these stays alive until the next kernel emitted, and its pipeline, has run.
   Tensor tensor(graph::Value value);
   Tensor operand(graph::Value value, std::size_t index) { return tensor(graph()[value].operands[index]); }
   Tensor scratch(std::int64_t bytes, graph::DType dtype = graph::DType::f32);
   Parts parts(std::int64_t count, std::int64_t bytes_each);
   Tensor keep(Tensor tensor);
+  ByExample by_example(Tensor tensor, std::int64_t batch);
 
   // The kernel is named after the nodes lowered or absorbed since the last one.
   void emit(Run run, bool prepares_input = false);
+  void emit(Stage stage, bool prepares_input = false);
   void emit_named(std::string layer, std::string name, Run run, std::int64_t flops = 0);
 
   // The nodes that read `value`, once for each use.
@@ -161,6 +110,7 @@ class Lowering {
   std::map<graph::Value, Buffer*> buffers_;
   std::set<graph::Value> done_;
   std::vector<graph::Value> in_next_kernel_;
+  std::optional<std::size_t> first_of_node_;  // A node's several kernels are shown as one.
 };
 
 // lower_layers.cpp
@@ -213,6 +163,8 @@ void lower(Lowering& lowering, graph::Value value, const graph::op::ConvolutionI
 void lower(Lowering& lowering, graph::Value value, const graph::op::ConvolutionFilterGradient& gradient);
 
 // lower_dense.cpp
+// Adds up the parts of a product, and ends it.
+void finish_sums(ThreadPool& pool, const Parts& sums, std::int64_t batch, std::int64_t width, const Ending& ending);
 void lower(Lowering& lowering, graph::Value value, const graph::op::Dense& dense);
 void lower(Lowering& lowering, graph::Value value, const graph::op::DenseInputGradient& gradient);
 void lower(Lowering& lowering, graph::Value value, const graph::op::DenseWeightGradient& gradient);

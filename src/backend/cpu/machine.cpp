@@ -5,6 +5,8 @@
 
 #include <array>
 
+#include "backend/cpu/kernels/product.h"
+
 namespace trainfare::backend::cpu {
 namespace {
 
@@ -77,7 +79,9 @@ Description Machine::describe() const {
           .has_native_bf16 = has(dnnl::cpu_isa::avx512_core_bf16)};
 }
 
-bool Machine::has_matrix_units() { return has(dnnl::cpu_isa::avx512_core_amx); }
+bool Machine::multiplies_best(graph::DType dtype) {
+  return dtype == graph::DType::f32 || (kernels::multiplies_pairs() && !has(dnnl::cpu_isa::avx512_core_amx));
+}
 
 void Machine::describe_for_pool() const { dnnl_threadpool_interop_set_max_concurrency(pool_.threads()); }
 

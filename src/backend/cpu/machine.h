@@ -20,7 +20,8 @@ class Machine {
   explicit Machine(int threads);
 
   [[nodiscard]] Description describe() const;
-  [[nodiscard]] static bool has_matrix_units();
+  // Whether our own products are to be used for this type. Matrix units, which only oneDNN drives, outrun them.
+  [[nodiscard]] static bool multiplies_best(graph::DType dtype);
 
   ThreadPool& pool() { return pool_; }
   [[nodiscard]] const dnnl::engine& engine() const { return engine_; }

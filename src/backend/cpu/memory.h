@@ -30,6 +30,9 @@ struct Buffer {
   std::size_t first_use = 0;
   std::size_t last_use = 0;
   std::int64_t offset = 0;
+  // One that never leaves a pipeline needs room only for the examples on their way through.
+  enum class Holds { batch, chunk, threads } holds = Holds::batch;
+  bool is_by_example = false;
 };
 
 // Rounds up to a whole number of cache lines.

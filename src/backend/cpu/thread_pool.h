@@ -35,6 +35,7 @@ class ThreadPool {
 
   [[nodiscard]] int threads() const { return threads_; }
   [[nodiscard]] static bool is_inside_task();
+  [[nodiscard]] std::int64_t tasks_for(std::int64_t pieces) const { return std::min(pieces, std::int64_t{kTasksPerThread} * threads_); }
 
   // Calls work(task, thread) for each task in [0, tasks). Which thread takes which task varies, so `thread`
   // may choose scratch memory but must not affect a result. Tasks must not throw or start jobs.
@@ -49,7 +50,7 @@ class ThreadPool {
   template <class Work>
   void for_ranges(std::int64_t count, std::int64_t grain, const Work& work) {
     const std::int64_t grains = (count + grain - 1) / grain;
-    const std::int64_t tasks = std::min<std::int64_t>(grains, std::int64_t{kTasksPerThread} * threads_);
+    const std::int64_t tasks = tasks_for(grains);
     for_each(tasks, [&](std::int64_t task, int thread) {
       work(grains * task / tasks * grain, std::min(count, grains * (task + 1) / tasks * grain), thread);
     });

@@ -91,8 +91,7 @@ void copy_rows_simd(Rows from, Rows to, std::int64_t rows, std::int64_t columns,
       from.first, to.first);
 }
 
-void sum_rows_simd(Reals source, float* sums, std::int64_t rows, std::int64_t columns) {
-  std::fill_n(sums, columns, 0.0F);
+void add_rows_simd(Reals source, float* sums, std::int64_t rows, std::int64_t columns) {
   with_types(
       [&](auto* x) HWY_ATTR {
         constexpr std::int64_t kRowsAtOnce = 32;  // Summed in a register, which also keeps rounding small.
@@ -175,9 +174,9 @@ void transpose(const float* from, std::int64_t rows, std::int64_t columns, Range
   }
 }
 
-HWY_EXPORT(sum_rows_simd);
-void sum_rows(Reals x, float* sums, std::int64_t rows, std::int64_t columns) {
-  HWY_DYNAMIC_DISPATCH(sum_rows_simd)(x, sums, rows, columns);
+HWY_EXPORT(add_rows_simd);
+void add_rows(Reals x, float* sums, std::int64_t rows, std::int64_t columns) {
+  HWY_DYNAMIC_DISPATCH(add_rows_simd)(x, sums, rows, columns);
 }
 
 HWY_EXPORT(sum_of_squares_simd);

@@ -22,7 +22,7 @@ void copy_rows(Rows from, Rows to, std::int64_t rows, std::int64_t columns, bool
 // Writes or adds some columns of a matrix to those rows of its transpose.
 void transpose(const float* from, std::int64_t rows, std::int64_t columns, Range taken, float* to, bool adds);
 
-void sum_rows(Reals x, float* sums, std::int64_t rows, std::int64_t columns);
+void add_rows(Reals x, float* sums, std::int64_t rows, std::int64_t columns);
 float sum_of_squares(const float* x, std::int64_t count);
 
 }  // namespace trainfare::backend::cpu::kernels

@@ -62,7 +62,6 @@ HWY_INLINE auto stage_squares(const T* x, float* squares) {
 
 void normalize_simd(const Normalization how, Reals source, Reals result, std::int64_t pixels,
                     float* squares) {
-  std::fill_n(squares, how.stage_floats(), 0.0F);
   with_types(
       [&](auto* x, auto* y) HWY_ATTR {
         in_blocks(how, pixels, stage_squares(x, squares), [&](auto i, auto staged, auto n) HWY_ATTR {
@@ -75,7 +74,6 @@ void normalize_simd(const Normalization how, Reals source, Reals result, std::in
 // dx[c] = g[c] base[c]^-0.75 - 1.5 alpha x[c] * (the window's sum of g x base^-1.75)
 void normalize_gradient_simd(const Normalization how, Reals source, Reals gradient, Reals result,
                              std::int64_t pixels, float* scratch) {
-  std::fill_n(scratch, how.scratch_floats(), 0.0F);
   float* squares = scratch;
   float* direct = squares + how.stage_floats();
   float* shared = direct + how.stage_floats();

@@ -20,6 +20,7 @@ struct Normalization {
   [[nodiscard]] std::int64_t scratch_floats() const { return 3 * stage_floats(); }
 };
 
+// The scratch must be zeros at first.
 void normalize(const Normalization& how, Reals x, Reals y, std::int64_t pixels, float* scratch);
 void normalize_gradient(const Normalization& how, Reals x, Reals g, Reals result, std::int64_t pixels,
                         float* scratch);

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "backend/cpu/kernels/pooling.h"
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/kernels/pooled_filter_gradient.cpp"
 #include <hwy/foreach_target.h>
@@ -15,98 +13,86 @@ HWY_BEFORE_NAMESPACE();
 namespace trainfare::backend::cpu::kernels::HWY_NAMESPACE {
 namespace {
 
+// Whole vectors are copied, and the next row overwrites what one has too much.
 template <class T>
-HWY_INLINE void copy_as_floats(const T* from, float* to, std::int64_t count) {
-  for_vectors(count, [&](auto i, auto n) HWY_ATTR { store(load(from + i, n), to + i, n); });
-}
-
-// Padding is left as it is: zero from the start.
-template <class T>
-void fill_strips(const PooledFilterGradient shape, const T* image, float* padded_row, float* strips) {
+void fill_strips(const PooledFilterGradient shape, const T* padded_image, float* to) {
   const graph::Geometry& at = shape.convolution;
-  const std::int64_t image_row = at.input.columns * at.channels;
-  for (std::int64_t row = 0; row < at.input.rows; ++row) {
-    copy_as_floats(image + (row * image_row), padded_row + (at.pad_before.columns * at.channels), image_row);
-    float* to = strips + ((at.pad_before.rows + row) * shape.row_floats());
-    for (std::int64_t column = 0; column < at.output.columns; ++column) {
-      copy_as_floats(padded_row + (column * at.stride.columns * at.channels),
-                     to + (column * shape.strip_floats()), shape.row_taps());
+  const std::int64_t image_row = (at.pad_before.columns + at.input.columns + at.pad_after.columns) * at.channels;
+  const std::int64_t row_floats = shape.row_floats();
+  const std::int64_t rows = shape.strip_floats() / row_floats;
+  for (std::int64_t column = 0; column < at.output.columns; ++column) {
+    const T* from = padded_image + (column * at.stride.columns * at.channels);
+    for (std::int64_t row = 0; row < rows; ++row, from += image_row, to += row_floats) {
+      for (std::int64_t i = 0; i < row_floats; i += kLanes) store(load(from + i), to + i);
     }
   }
+  std::fill_n(to, shape.patch_floats(), 0.0F);
 }
 
-// One example, with where its patches lie in the strips.
-struct Example {
-  const float* strips;
-  const float* g;
-  const std::uint8_t* winners;
-  graph::Extent windows;
-  std::int64_t channels;
-  graph::Extent window_step;
-  std::array<std::int64_t, kMostPoolPositions> winner_offsets;  // From the first window.
+// Some windows, whose strips stay in the first-level cache, and one vector of their channels.
+struct Band {
+  static constexpr std::int64_t kMostWindows = 48;
+
+  std::int64_t terms = 0;
+  std::array<float, kMostWindows * kLanes> g;
+  std::array<std::int32_t, kMostWindows * kLanes> offsets;  // Of the winners' patches in the strips.
 };
 
-// Adds `kVectors` vectors of one output channel's patches, from float `first` on.
-template <int kVectors>
-void add_patches(const Example& example, std::int64_t channel, std::int64_t first, float* sum) {
-  std::array<Vector, kVectors> sums;
-  HWY_UNROLL(5) for (int i = 0; i < kVectors; ++i) sums[i] = load(sum + first + (i * kLanes));
-  std::int64_t index = channel;
-  for (std::int64_t row = 0; row < example.windows.rows; ++row) {
-    std::int64_t window = first + (row * example.window_step.rows);
-    for (std::int64_t column = 0; column < example.windows.columns; ++column) {
-      const float* patch = example.strips + (window + example.winner_offsets[example.winners[index]]);
-      const Vector g = splat(example.g[index]);
-      HWY_UNROLL(5)
-      for (int i = 0; i < kVectors; ++i) sums[i] = hn::MulAdd(g, load(patch + (i * kLanes)), sums[i]);
-      window += example.window_step.columns;
-      index += example.channels;
-    }
+template <class T, class Lanes>
+void fill_band(const PooledFilterGradient& shape, const T* g, const std::uint8_t* winners, Range windows, Lanes lanes, Band& band) {
+  const graph::Geometry pool = shape.pool;
+  const auto as_floats = [](std::int64_t value) HWY_ATTR { return splat(static_cast<float>(value)); };
+  const Vector down = as_floats(shape.convolution.stride.rows * shape.row_floats());
+  const Vector across = as_floats(shape.strip_floats());
+  const Vector width = as_floats(pool.size.columns);
+  const Vector per_width = splat(1) / width;
+  graph::Extent window{windows.begin / pool.output.columns, windows.begin % pool.output.columns};
+  band.terms = 0;
+  for (std::int64_t i = windows.begin * pool.channels; i < windows.end * pool.channels; i += pool.channels, band.terms += kLanes) {
+    const Vector winner = load(winners + i, lanes);
+    const Vector row = hn::Floor((winner + splat(0.5F)) * per_width);
+    const Vector top = row + as_floats((window.rows * pool.stride.rows) - pool.pad_before.rows);
+    const Vector left = hn::NegMulAdd(row, width, winner) + as_floats((window.columns * pool.stride.columns) - pool.pad_before.columns);
+    const hn::RebindToSigned<FloatTag> integers;
+    // Lanes past the last channel could point into the pool's padding.
+    hn::StoreU(hn::ConvertInRangeTo(integers, hn::ZeroIfNegative(hn::MulAdd(top, down, left * across))), integers, &band.offsets[band.terms]);
+    store(load(g + i, lanes), &band.g[band.terms]);
+    if (++window.columns == pool.output.columns) window = {window.rows + 1, 0};
   }
-  HWY_UNROLL(5) for (int i = 0; i < kVectors; ++i) store(sums[i], sum + first + (i * kLanes));
 }
 
-void sum_winners_patches_simd(const PooledFilterGradient shape, const WinnersPatches& patches,
-                              Range examples) {
-  const graph::Geometry& pool = shape.pool;
-  float* strips = patches.scratch;
-  float* g = strips + shape.strips_floats();
-  float* padded_row = g + shape.pooled_floats();
-  std::fill_n(patches.scratch, shape.scratch_floats(), 0.0F);
-  std::fill_n(patches.sum, shape.sum_floats(), 0.0F);
-
-  const graph::Extent output_step{shape.convolution.stride.rows * shape.row_floats(), shape.strip_floats()};
-  Example example{
-      .strips = strips,
-      .g = g,
-      .windows = pool.output,
-      .channels = pool.channels,
-      .window_step = {pool.stride.rows * output_step.rows, pool.stride.columns * output_step.columns}};
-  for (std::int64_t position = 0; position < pool.size.area(); ++position) {
-    example.winner_offsets[position] =
-        (((position / pool.size.columns) - pool.pad_before.rows) * output_step.rows) +
-        (((position % pool.size.columns) - pool.pad_before.columns) * output_step.columns);
+// Adds `kVectors` vectors of the patches of two channels, each to its sum.
+template <int kVectors>
+void add_patches(const Band& band, std::int64_t lane, const float* strips, float* sum, std::int64_t patch_floats) {
+  std::array<Vector, std::size_t{2} * kVectors> sums;
+  const auto sum_at = [&](int i) { return sum + (i / kVectors * patch_floats) + (i % kVectors * kLanes); };
+  HWY_UNROLL(10) for (int i = 0; i < 2 * kVectors; ++i) sums[i] = load(sum_at(i));
+  for (std::int64_t term = lane; term < band.terms; term += kLanes) {
+    HWY_UNROLL(10) for (int i = 0; i < 2 * kVectors; ++i) {
+      const std::int64_t own = term + (i / kVectors);
+      sums[i] = hn::MulAdd(splat(band.g[own]), load(strips + band.offsets[own] + (i % kVectors * kLanes)), sums[i]);
+    }
   }
+  HWY_UNROLL(10) for (int i = 0; i < 2 * kVectors; ++i) store(sums[i], sum_at(i));
+}
 
-  constexpr std::array kByWidth{add_patches<1>, add_patches<2>, add_patches<3>, add_patches<4>,
-                                add_patches<5>};
+void add_winners_patches_simd(const PooledFilterGradient shape, const WinnersPatches& patches) {
+  constexpr std::array kByWidth{add_patches<1>, add_patches<2>, add_patches<3>, add_patches<4>, add_patches<5>};
   constexpr std::int64_t kWidest = std::ssize(kByWidth) * kLanes;
   const std::int64_t patch_floats = shape.patch_floats();
-  for (std::int64_t i = examples.begin; i < examples.end; ++i) {
-    with_types(
-        [&](auto* images, auto* gradients) HWY_ATTR {
-          fill_strips(shape, images + (i * shape.convolution.input.area() * shape.convolution.channels),
-                      padded_row, strips);
-          copy_as_floats(gradients + (i * shape.pooled_floats()), g, shape.pooled_floats());
-        },
-        patches.images, patches.g);
-    example.winners = patches.winners + (i * shape.pooled_floats());
-    for (std::int64_t channel = 0; channel < pool.channels; ++channel) {
-      for (std::int64_t first = 0; first < patch_floats; first += kWidest) {
-        kByWidth[(std::min(kWidest, patch_floats - first) / kLanes) - 1](
-            example, channel, first, patches.sum + (channel * patch_floats));
+  const std::int64_t windows = shape.pool.output.area();
+  const std::int64_t bands = divide_up(windows, Band::kMostWindows);
+  with_types([&](auto* image) HWY_ATTR { fill_strips(shape, image, patches.strips); }, patches.padded_image);
+  Band band;
+  for (std::int64_t i = 0; i < bands; ++i) {
+    for_vectors(shape.pool.channels, [&](std::int64_t channel, auto n) HWY_ATTR {
+      with_types([&](auto* g) HWY_ATTR { fill_band(shape, g + channel, patches.winners + channel, share(windows, i, bands), n, band); }, patches.g);
+      for (std::int64_t lane = 0; lane < kLanes; lane += 2) {
+        for (std::int64_t first = 0; first < patch_floats; first += kWidest) {
+          kByWidth[(std::min(kWidest, patch_floats - first) / kLanes) - 1](band, lane, patches.strips + first, patches.sum + ((channel + lane) * patch_floats) + first, patch_floats);
+        }
       }
-    }
+    });
   }
 }
 
@@ -117,23 +103,16 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace trainfare::backend::cpu::kernels {
 
-HWY_EXPORT(sum_winners_patches_simd);
-void sum_winners_patches(const PooledFilterGradient& shape, const WinnersPatches& patches, Range examples) {
-  HWY_DYNAMIC_DISPATCH(sum_winners_patches_simd)(shape, patches, examples);
+HWY_EXPORT(add_winners_patches_simd);
+void add_winners_patches(const PooledFilterGradient& shape, const WinnersPatches& patches) {
+  HWY_DYNAMIC_DISPATCH(add_winners_patches_simd)(shape, patches);
 }
 
-void collect_filter_gradient(const PooledFilterGradient& shape, const float* sums, std::int64_t count,
-                             float* result) {
-  const std::int64_t channels = shape.pool.channels;
-  const std::int64_t taps = shape.convolution.size.rows * shape.row_taps();
-  std::fill_n(result, taps * channels, 0.0F);
-  for (std::int64_t tap = 0; tap < taps; ++tap) {
-    const float* first = sums + (tap / shape.row_taps() * shape.row_floats()) + (tap % shape.row_taps());
-    for (std::int64_t part = 0; part < count; ++part) {
-      for (std::int64_t channel = 0; channel < channels; ++channel) {
-        result[(tap * channels) + channel] += first[((part * channels) + channel) * shape.patch_floats()];
-      }
-    }
+void collect_filter_gradient(const PooledFilterGradient& shape, const float* sum, float* result) {
+  const std::int64_t patch_floats = shape.patch_floats();
+  for (std::int64_t tap = 0; tap < shape.convolution.size.rows * shape.row_taps(); ++tap) {
+    const float* first = sum + (tap / shape.row_taps() * shape.row_floats()) + (tap % shape.row_taps());
+    for (std::int64_t channel = 0; channel < shape.pool.channels; ++channel) *result++ = first[channel * patch_floats];
   }
 }
 

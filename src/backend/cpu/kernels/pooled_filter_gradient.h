@@ -14,7 +14,7 @@ struct PooledFilterGradient {
   graph::Geometry pool;
 
   [[nodiscard]] bool pays_off() const {
-    return patch_floats() <= 128 && 2 * pool.output.area() <= pool.input.area();
+    return patch_floats() <= 128 && 2 * pool.output.area() <= pool.input.area() && strips_floats() < (1 << 22);
   }
 
   // Each output column gets a strip: the image under it, one row of taps after another, so that a patch is
@@ -30,34 +30,25 @@ struct PooledFilterGradient {
     return whole_lines(convolution.size.rows * row_floats());
   }
 
-  [[nodiscard]] std::int64_t sum_floats() const { return pool.channels * patch_floats(); }
+  [[nodiscard]] std::int64_t sum_floats() const { return whole_lines(pool.channels) * patch_floats(); }
   [[nodiscard]] std::int64_t strips_floats() const {
     return whole_lines(convolution.output.columns * strip_floats()) + patch_floats();
-  }
-  [[nodiscard]] std::int64_t pooled_floats() const { return pool.output.area() * pool.channels; }
-  [[nodiscard]] std::int64_t padded_row_floats() const {
-    return ((convolution.pad_before.columns + convolution.input.columns + convolution.pad_after.columns) *
-            convolution.channels) +
-           patch_floats();
-  }
-  [[nodiscard]] std::int64_t scratch_floats() const {
-    return strips_floats() + pooled_floats() + padded_row_floats();
   }
 
   static constexpr std::int64_t whole_lines(std::int64_t floats) { return divide_up(floats, 16) * 16; }
 };
 
+// Of one example.
 struct WinnersPatches {
-  Reals images;
-  Reals g;  // One for each window.
+  Reals padded_image;  // With a vector's room after it.
+  Reals g;             // One for each window.
   const std::uint8_t* winners = nullptr;
-  float* sum = nullptr;  // A patch for each output channel; overwritten.
-  float* scratch = nullptr;
+  float* sum = nullptr;  // A patch for each output channel.
+  float* strips = nullptr;
 };
-void sum_winners_patches(const PooledFilterGradient& shape, const WinnersPatches& patches, Range examples);
+void add_winners_patches(const PooledFilterGradient& shape, const WinnersPatches& patches);
 
-// Adds `count` such sums, which lie back to back, into the filter's layout.
-void collect_filter_gradient(const PooledFilterGradient& shape, const float* sums, std::int64_t count,
-                             float* result);
+// Puts such a sum into the filter's layout.
+void collect_filter_gradient(const PooledFilterGradient& shape, const float* sum, float* result);
 
 }  // namespace trainfare::backend::cpu::kernels

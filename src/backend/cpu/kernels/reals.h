@@ -10,6 +10,8 @@ namespace trainfare::backend::cpu::kernels {
 
 using graph::Reals;
 
+inline Reals reals_at(float* first) { return {graph::DType::f32, reinterpret_cast<std::byte*>(first)}; }
+
 struct Range {
   std::int64_t begin = 0;
   std::int64_t end = 0;

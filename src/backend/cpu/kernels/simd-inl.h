@@ -10,6 +10,8 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
+
 #include "backend/cpu/kernels/reals.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -79,6 +81,15 @@ HWY_INLINE void for_vectors(std::int64_t count, const Body& body) {
   std::int64_t index = 0;
   for (; index + kLanes <= count; index += kLanes) body(index, Whole{});
   if (index < count) body(index, count - index);
+}
+
+// The same, but body<vectors>(index, lanes) takes several whole vectors at once where it can.
+template <class Body>
+HWY_INLINE void for_groups(std::int64_t count, const Body& body) {
+  std::int64_t index = 0;
+  for (; index + (4 * kLanes) <= count; index += 4 * kLanes) body.template operator()<4>(index, Whole{});
+  for (; index + (2 * kLanes) <= count; index += 2 * kLanes) body.template operator()<2>(index, Whole{});
+  for (; index < count; index += kLanes) body.template operator()<1>(index, std::min(kLanes, count - index));
 }
 
 // Calls body with typed pointers in place of the arrays, which share one precision.

@@ -240,20 +240,6 @@ void gated_input_gradient_simd(const Dense shape, const float* gate, const float
               });
 }
 
-void weight_gradient_simd(const Dense shape, const float* x, const float* g, Range rows, float* tile) {
-  std::fill_n(tile, rows.size() * shape.outputs, 0.0F);
-  for_runs_of(shape, x, rows, shape.outputs,
-              [&](std::int64_t example, std::int64_t first, Terms terms, std::int64_t count) HWY_ATTR {
-                const float* slopes = g + (example * shape.outputs);
-                for (std::int64_t term = 0; term < count; ++term) {
-                  float* row = tile + ((first - rows.begin) * shape.outputs) + terms.offsets[term];
-                  const Vector value = splat(terms.values[term]);
-                  for (std::int64_t i = 0; i < shape.outputs; i += kLanes)
-                    store(hn::MulAdd(value, load(slopes + i), load(row + i)), row + i);
-                }
-              });
-}
-
 }  // namespace
 }  // namespace trainfare::backend::cpu::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -266,7 +252,6 @@ HWY_EXPORT(input_gradient_simd);
 HWY_EXPORT(filter_gradient_simd);
 HWY_EXPORT(multiply_simd);
 HWY_EXPORT(gated_input_gradient_simd);
-HWY_EXPORT(weight_gradient_simd);
 
 namespace sparse {
 
@@ -313,10 +298,6 @@ void multiply(const Dense& shape, const float* x, const float* weights, Range ro
 void gated_input_gradient(const Dense& shape, const float* gate, const float* g, const float* weights,
                           Range rows, float* result) {
   HWY_DYNAMIC_DISPATCH(gated_input_gradient_simd)(shape, gate, g, weights, rows, result);
-}
-
-void weight_gradient(const Dense& shape, const float* x, const float* g, Range rows, float* tile) {
-  HWY_DYNAMIC_DISPATCH(weight_gradient_simd)(shape, x, g, rows, tile);
 }
 
 }  // namespace sparse

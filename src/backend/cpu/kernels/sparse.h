@@ -57,7 +57,5 @@ void multiply(const Dense& shape, const float* x, const float* weights, Range ro
 // g * transpose(weights) where `gate` is nonzero, and zero elsewhere.
 void gated_input_gradient(const Dense& shape, const float* gate, const float* g, const float* weights,
                           Range rows, float* result);
-// `tile` starts at the first of the rows.
-void weight_gradient(const Dense& shape, const float* x, const float* g, Range rows, float* tile);
 
 }  // namespace trainfare::backend::cpu::kernels::sparse

@@ -1,0 +1,40 @@
+#pragma once
+
+// A dense layer's three products. With a small batch they are as much limited by reading the weights as by
+// arithmetic, so each goes through the weights once, in order, and fetches the next rows while it multiplies.
+
+#include "backend/cpu/kernels/product.h"
+#include "backend/cpu/kernels/update.h"
+
+namespace trainfare::backend::cpu::kernels::dense {
+
+struct Layer {
+  static constexpr std::int64_t kExamplesAtOnce = 128;
+  static constexpr std::int64_t kInputsAtOnce = 48;  // Of the weights' gradient.
+  static constexpr std::int64_t kPanelWords = 96;    // In depth, so that a panel stays in the first-level cache.
+
+  graph::DType dtype = graph::DType::f32;
+  std::int64_t batch = 0;
+  std::int64_t inputs = 0;
+  std::int64_t outputs = 0;
+
+  // Two blocks of rows of the weights must fit the second-level cache.
+  [[nodiscard]] bool has_kernels() const { return inputs % 16 == 0 && outputs % 16 == 0 && outputs <= 2048; }
+  [[nodiscard]] std::int64_t packed_slopes_words() const { return words_for(batch, dtype) * outputs; }
+  [[nodiscard]] std::int64_t scratch_words() const { return (kPanelColumns * (kPanelWords + kExamplesAtOnce)) + (kInputsAtOnce * (batch + outputs)); }
+};
+
+// Addresses are those of the whole batch. Ranges of inputs start and end at multiples of 16.
+void sum_products(const Layer& layer, Reals x, Reals weights, Range examples, Range inputs, float* sums, Word* scratch);
+void input_gradient(const Layer& layer, Reals g, Reals weights, Range inputs, Reals result, Word* scratch);
+
+// For `weight_gradient`. The range starts at a multiple of kPanelColumns.
+void pack_slopes(const Layer& layer, Reals g, Range outputs, Word* packed);
+// Each few rows are applied while in cache, if there is an update, and otherwise written to `result`.
+struct Destination {
+  const Update* update = nullptr;
+  float* result = nullptr;
+};
+void weight_gradient(const Layer& layer, Reals x, const Word* packed_slopes, Range inputs, Destination destination, Word* scratch);
+
+}  // namespace trainfare::backend::cpu::kernels::dense
