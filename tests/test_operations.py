@@ -281,7 +281,8 @@ def test_agrees_with_pytorch(tmp_path, case, variant):
         y = reference(spec, values, sources, labels, rewards)
         # Round where the engine stores a result, or pools would choose other winners among near-ties.
         following = [after["kind"] for after in layers[index + 1 : index + 2]]
-        is_fused = "weights" in spec and following == ["add" if spec["kind"] == "batch_norm" else "bias_add"]
+        absorbed = "add" if spec["kind"] == "batch_norm" and "device" not in target else "bias_add"
+        is_fused = "weights" in spec and following == [absorbed]
         values.append(y if y.dim() == 0 or is_fused else y + (y.to(dtype) - y).detach())
 
     y = values[-1]
