@@ -1,7 +1,6 @@
 // Dense layers: our own kernels where widths are whole vectors, and otherwise oneDNN. Weights stay in the graph's
 // layout: they change every step and are read in both directions, so a packed copy would cost more than it saves.
 
-#include "backend/cpu/lower_sparse.h"
 #include "backend/cpu/parallel.h"
 #include "backend/cpu/kernels/elementwise.h"
 #include "backend/cpu/kernels/dense.h"
@@ -42,6 +41,17 @@ auto weights_of(Lowering& lowering, Value value) {
   StoredVariable* weights = lowering.stored(lowering.graph()[node.operands[1]].as<op::Read>()->variable);
   if (node.type.dtype == DType::bf16) weights->keep_rounded_copy();
   return [weights, dtype = node.type.dtype] { return kernels::Reals{dtype, dtype == DType::bf16 ? weights->rounded_copy() : weights->buffer()->data}; };
+}
+
+void finish_sums(ThreadPool& pool, const Parts& sums, std::int64_t batch, std::int64_t width, const Ending& ending) {
+  pool.for_ranges(batch, Pieces{batch, width}.grain(), [&](std::int64_t begin, std::int64_t end, int) {
+    const std::int64_t count = (end - begin) * width;
+    float* total = sums.add_up({begin * width, end * width}) + (begin * width);
+    const kernels::Reals reals = kernels::reals_at(total);
+    if (ending.bias.buffer != nullptr) kernels::bias_add(reals, ending.bias.data<float>(), reals, end - begin, width);
+    if (ending.has_relu) kernels::keep_where_positive(reals, reals, reals, count);
+    kernels::scale(total, 1, ending.result.reals(begin * width), count);
+  });
 }
 
 Run own_product(Lowering& lowering, Value value, const dense::Layer& layer, const Ending& ending) {
@@ -122,26 +132,15 @@ Run general_weight_gradient(Lowering& lowering, Value value) {
 
 }  // namespace
 
-void finish_sums(ThreadPool& pool, const Parts& sums, std::int64_t batch, std::int64_t width, const Ending& ending) {
-  pool.for_ranges(batch, Pieces{batch, width}.grain(), [&](std::int64_t begin, std::int64_t end, int) {
-    const std::int64_t count = (end - begin) * width;
-    float* total = sums.add_up({begin * width, end * width}) + (begin * width);
-    const kernels::Reals reals = kernels::reals_at(total);
-    if (ending.bias.buffer != nullptr) kernels::bias_add(reals, ending.bias.data<float>(), reals, end - begin, width);
-    if (ending.has_relu) kernels::keep_where_positive(reals, reals, reals, count);
-    kernels::scale(total, 1, ending.result.reals(begin * width), count);
-  });
-}
-
 void lower(Lowering& lowering, Value value, const op::Dense& /*dense*/) {
   const Ending ending = lowering.absorb_ending(value);
   const auto layer = own_layer(lowering.graph().type(value), operand_type(lowering, value, 1));
-  lowering.emit(or_sparse_dense(lowering, value, ending, layer ? own_product(lowering, value, *layer, ending) : general_product(lowering, value, ending, false)));
+  lowering.emit(layer ? own_product(lowering, value, *layer, ending) : general_product(lowering, value, ending, false));
 }
 
 void lower(Lowering& lowering, Value value, const op::DenseInputGradient& /*gradient*/) {
   const auto layer = own_layer(lowering.graph().type(value), operand_type(lowering, value, 1));
-  lowering.emit(or_gated_input_gradient(lowering, value, layer ? own_input_gradient(lowering, value, *layer) : general_product(lowering, value, {.result = lowering.tensor(value)}, true)));
+  lowering.emit(layer ? own_input_gradient(lowering, value, *layer) : general_product(lowering, value, {.result = lowering.tensor(value)}, true));
 }
 
 void lower(Lowering& lowering, Value value, const op::DenseWeightGradient& /*gradient*/) {

@@ -30,9 +30,15 @@ Value operand_of(const Lowering& lowering, Value value, std::size_t index) {
   return lowering.graph()[value].operands[index];
 }
 
+bool may_be_sparse(const graph::Graph& graph, Value value) {
+  const graph::Node& node = graph[value];
+  return node.type.dtype == graph::DType::f32 &&
+         (node.as<op::Relu>() || node.as<op::ReluGradient>() || node.as<op::ScalePixels>());
+}
+
 Run either(Tensor sampled, Run if_sparse, Run general) {
   return [sampled, if_sparse = std::move(if_sparse), general = std::move(general)](Step& step) {
-    (is_sparse(sampled) ? if_sparse : general)(step);
+    (sampled_share(sampled, 0) < kMostNonzeroShare ? if_sparse : general)(step);
   };
 }
 
@@ -47,16 +53,6 @@ void transpose_sum(ThreadPool& pool, Parts from, std::int64_t count, std::int64_
 }
 
 }  // namespace
-
-bool may_be_sparse(const graph::Graph& graph, Value value) {
-  const graph::Node& node = graph[value];
-  if (node.as<op::Reshape>() || node.as<op::Dropout>() || node.as<op::MaxPool>())
-    return may_be_sparse(graph, node.operands[0]);
-  return node.type.dtype == graph::DType::f32 &&
-         (node.as<op::Relu>() || node.as<op::ReluGradient>() || node.as<op::ScalePixels>());
-}
-
-bool is_sparse(const Tensor& x) { return sampled_share(x, 0) < kMostNonzeroShare; }
 
 Run or_sparse_convolution(Lowering& lowering, Value value, const sparse::Convolution& shape,
                           const Ending& ending, Run general) {
@@ -125,49 +121,6 @@ Run or_sparse_filter_gradient(Lowering& lowering, Value value, const sparse::Con
                                   scratch.of(thread));
         });
         transpose_sum(*pool, sums, tasks, shape.out_channels, shape.patch_floats(), result.data<float>());
-      },
-      std::move(general));
-}
-
-Run or_sparse_dense(Lowering& lowering, Value value, const Ending& ending, Run general) {
-  const graph::Shape& x_shape = lowering.graph().type(operand_of(lowering, value, 0)).shape;
-  const sparse::Dense shape{x_shape[0], x_shape[1], lowering.graph().type(value).shape[1]};
-  if (!shape.has_kernels() || !may_be_sparse(lowering.graph(), operand_of(lowering, value, 0)))
-    return general;
-  ThreadPool* pool = lowering.pool();
-  const Tensor x = lowering.operand(value, 0);
-  const std::int64_t tasks =
-      std::clamp<std::int64_t>(shape.batch * shape.inputs / kElementsPerTask, 1, pool->threads());
-  const std::int64_t size = shape.batch * shape.outputs;
-  Run if_sparse = [=, weights = lowering.operand(value, 1), sums = lowering.parts(tasks, size * 4)](Step&) {
-    pool->for_each(tasks, [&](std::int64_t task, int) {
-      sparse::multiply(shape, x.data<float>(), weights.data<float>(),
-                       kernels::share(shape.inputs, task, tasks), sums.of<float>(task));
-    });
-    finish_sums(*pool, sums, shape.batch, shape.outputs, ending);
-  };
-  // One example's product is limited by reading the weights, so every row that it skips is a gain.
-  return shape.batch == 1 ? if_sparse : either(x, std::move(if_sparse), std::move(general));
-}
-
-Run or_gated_input_gradient(Lowering& lowering, Value value, Run general) {
-  const graph::Graph& graph = lowering.graph();
-  const graph::TensorType& type = graph.type(value);
-  const sparse::Dense shape{type.shape[0], type.shape[1],
-                            graph.type(operand_of(lowering, value, 0)).shape[1]};
-  const auto gated =
-      lowering.only_consumer<op::ReluGradient>(lowering.only_consumer<op::Reshape>(value).value_or(value));
-  if (!gated || !shape.has_kernels() || !may_be_sparse(graph, *gated) || graph[*gated].operands[0] > value)
-    return general;
-  const Tensor gate = lowering.operand(*gated, 0);
-  return either(
-      gate,
-      [=, pool = lowering.pool(), g = lowering.operand(value, 0), weights = lowering.operand(value, 1),
-       result = lowering.tensor(value)](Step&) {
-        pool->for_ranges(shape.inputs, 128, [&](auto begin, auto end, int) {
-          sparse::gated_input_gradient(shape, gate.data<float>(), g.data<float>(), weights.data<float>(),
-                                       {begin, end}, result.data<float>());
-        });
       },
       std::move(general));
 }

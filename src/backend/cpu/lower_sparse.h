@@ -8,9 +8,6 @@
 
 namespace trainfare::backend::cpu {
 
-// Whether `value` is fp32 and made by an operation that leaves zeros.
-bool may_be_sparse(const graph::Graph& graph, graph::Value value);
-bool is_sparse(const Tensor& x);
 
 // Each returns `general` itself if the sparse kernel could never be taken.
 Run or_sparse_convolution(Lowering& lowering, graph::Value value, const kernels::sparse::Convolution& shape,
@@ -19,8 +16,5 @@ Run or_sparse_input_gradient(Lowering& lowering, graph::Value value,
                              const kernels::sparse::Convolution& shape, Run general);
 Run or_sparse_filter_gradient(Lowering& lowering, graph::Value value,
                               const kernels::sparse::Convolution& shape, Run general);
-Run or_sparse_dense(Lowering& lowering, graph::Value value, const Ending& ending, Run general);
-// If a ReLU's gradient comes next, only what it lets through is worked out.
-Run or_gated_input_gradient(Lowering& lowering, graph::Value value, Run general);
 
 }  // namespace trainfare::backend::cpu

@@ -163,8 +163,6 @@ void lower(Lowering& lowering, graph::Value value, const graph::op::ConvolutionI
 void lower(Lowering& lowering, graph::Value value, const graph::op::ConvolutionFilterGradient& gradient);
 
 // lower_dense.cpp
-// Adds up the parts of a product, and ends it.
-void finish_sums(ThreadPool& pool, const Parts& sums, std::int64_t batch, std::int64_t width, const Ending& ending);
 void lower(Lowering& lowering, graph::Value value, const graph::op::Dense& dense);
 void lower(Lowering& lowering, graph::Value value, const graph::op::DenseInputGradient& gradient);
 void lower(Lowering& lowering, graph::Value value, const graph::op::DenseWeightGradient& gradient);

@@ -2,6 +2,9 @@
 
 // A dense layer's three products. With a small batch they are as much limited by reading the weights as by
 // arithmetic, so each goes through the weights once, in order, and fetches the next rows while it multiplies.
+// In fp32, those that leave the weights as they are skip the zeros that ReLUs and dropout make.
+
+#include <algorithm>
 
 #include "backend/cpu/kernels/product.h"
 #include "backend/cpu/kernels/update.h"
@@ -9,6 +12,7 @@
 namespace trainfare::backend::cpu::kernels::dense {
 
 struct Layer {
+  static constexpr std::int64_t kMostOutputs = 2048;  // Beyond it, a block of rows leaves the second-level cache.
   static constexpr std::int64_t kExamplesAtOnce = 128;
   static constexpr std::int64_t kInputsAtOnce = 48;  // Of the weights' gradient.
   static constexpr std::int64_t kPanelWords = 96;    // In depth, so that a panel stays in the first-level cache.
@@ -18,10 +22,12 @@ struct Layer {
   std::int64_t inputs = 0;
   std::int64_t outputs = 0;
 
-  // Two blocks of rows of the weights must fit the second-level cache.
-  [[nodiscard]] bool has_kernels() const { return inputs % 16 == 0 && outputs % 16 == 0 && outputs <= 2048; }
+  [[nodiscard]] bool has_kernels() const { return inputs % 16 == 0 && outputs % 16 == 0 && outputs <= kMostOutputs; }
   [[nodiscard]] std::int64_t packed_slopes_words() const { return words_for(batch, dtype) * outputs; }
-  [[nodiscard]] std::int64_t scratch_words() const { return (kPanelColumns * (kPanelWords + kExamplesAtOnce)) + (kInputsAtOnce * (batch + outputs)); }
+  [[nodiscard]] std::int64_t scratch_words() const {
+    const std::int64_t lists = divide_up(outputs, kPanelWords) * Nonzeros::words_for(kExamplesAtOnce, kPanelWords);
+    return std::max((kPanelColumns * (kPanelWords + kExamplesAtOnce)) + lists, kInputsAtOnce * (batch + outputs));
+  }
 };
 
 // Addresses are those of the whole batch. Ranges of inputs start and end at multiples of 16.

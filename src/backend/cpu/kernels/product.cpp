@@ -39,10 +39,19 @@ template <int kRows, int kVectors, bool kIsPaired>
 struct Block {
   std::array<std::array<Vector, kVectors>, kRows> sums;
 
+  HWY_INLINE Block(const Product& product, std::int64_t row, std::int64_t column) {
+    if (product.start.first == nullptr) {
+      for_sums(0, [](Vector& sum, std::int64_t) HWY_ATTR { sum = splat(0); });
+    } else {
+      const float* start = product.start.first + (row * product.start.stride) + column;
+      for_sums(product.start.stride, [&](Vector& sum, std::int64_t at) HWY_ATTR { sum = load(start + at); });
+    }
+  }
+
   template <class Body>
   HWY_INLINE void for_sums(std::int64_t stride, const Body& body) {
     HWY_UNROLL(6) for (int i = 0; i < kRows; ++i) {
-      HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) body(sums[i][j], (i * stride) + (j * kLanes));
+      HWY_UNROLL(8) for (int j = 0; j < kVectors; ++j) body(sums[i][j], (i * stride) + (j * kLanes));
     }
   }
 
@@ -59,11 +68,11 @@ struct Block {
 
   HWY_INLINE void add(const std::byte* left, std::int64_t row_bytes, const Word* right) {
     std::array<Vector, kVectors> row;
-    HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) row[j] = load(right + (j * kLanes));
+    HWY_UNROLL(8) for (int j = 0; j < kVectors; ++j) row[j] = load(right + (j * kLanes));
     HWY_UNROLL(6) for (int i = 0; i < kRows; ++i) {
       Word word = 0;
       std::memcpy(&word, left + (i * row_bytes), sizeof word);
-      HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) sums[i][j] = add_product(splat(word), row[j], sums[i][j]);
+      HWY_UNROLL(8) for (int j = 0; j < kVectors; ++j) sums[i][j] = add_product(splat(word), row[j], sums[i][j]);
     }
   }
 };
@@ -73,13 +82,7 @@ HWY_NOINLINE HWY_FLATTEN void multiply_blocks(const Product& product, Range rows
   const Product::Left left = product.left;
   const std::int64_t right_stride = product.right.stride;
   for (std::int64_t row = rows.begin; row < rows.end; row += kRows) {
-    Block<kRows, kVectors, kIsPaired> block;
-    if (product.start.first == nullptr) {
-      block.for_sums(0, [](Vector& sum, std::int64_t) HWY_ATTR { sum = splat(0); });
-    } else {
-      const float* start = product.start.first + (row * product.start.stride) + column;
-      block.for_sums(product.start.stride, [&](Vector& sum, std::int64_t at) HWY_ATTR { sum = load(start + at); });
-    }
+    Block<kRows, kVectors, kIsPaired> block(product, row, column);
     const std::byte* run = static_cast<const std::byte*>(left.first) + (row * left.row_bytes);
     const Word* right = product.right.first + column;
     std::int64_t words_left = product.depth;
@@ -121,9 +124,45 @@ void multiply_panels(const Product& product, std::int64_t column) {
   }
 }
 
+// The widest panels that fit from `column` on, and then narrower ones.
+template <int kVectors>
+HWY_FLATTEN void multiply_nonzeros(const Product& product, std::int64_t column) {
+  constexpr std::int64_t kWidth = kVectors * kLanes;
+  const Nonzeros list = *product.nonzeros;
+  const std::int64_t right_stride = product.right.stride;
+  for (; column + kWidth <= product.columns; column += kWidth) {
+    if (product.lookahead != nullptr) pace(*product.lookahead, kWidth * product.depth);
+    const Word* right = product.right.first + column;
+    for (std::int64_t row = 0, term = 0; row < product.rows; ++row) {
+      if (product.lookahead != nullptr) fetch_some(*product.lookahead);
+      Block<1, kVectors, false> block(product, row, column);
+      for (const std::int64_t end = list.ends[row]; term < end; ++term)
+        block.add(reinterpret_cast<const std::byte*>(list.values + term), 0, right + (list.places[term] * right_stride));
+      float* result = reinterpret_cast<float*>(product.result.first.data) + (row * product.result.stride) + column;
+      block.for_sums(0, [&](Vector sum, std::int64_t at) HWY_ATTR { store(sum, result + at); });
+    }
+  }
+  if constexpr (kWidth > 16) multiply_nonzeros<kVectors / 2>(product, column);
+}
+
+std::int64_t list_nonzeros_simd(const float* first, std::int64_t stride, std::int64_t rows, std::int64_t depth, Nonzeros list) {
+  const hn::RebindToSigned<FloatTag> integers;
+  std::size_t count = 0;
+  for (std::int64_t row = 0; row < rows; ++row, first += stride) {
+    for (std::int64_t i = 0; i < depth; i += kLanes) {
+      const auto is_kept = load(first + i) != splat(0);
+      hn::CompressStore(hn::Iota(integers, static_cast<std::int32_t>(i)), hn::RebindMask(integers, is_kept), integers, list.places + count);
+      count += hn::CompressStore(load(first + i), is_kept, kFloats, list.values + count);
+    }
+    list.ends[row] = static_cast<std::int32_t>(count);
+  }
+  return static_cast<std::int64_t>(count);
+}
+
 bool multiplies_pairs_simd() { return HWY_NATIVE_DOT_BF16 != 0; }
 
 void multiply_simd(Product product) {
+  if (product.nonzeros != nullptr) return multiply_nonzeros<8>(product, 0);
   constexpr int kVectors = HWY_REGISTERS >= 32 ? 4 : 2;
   if (product.left.run_words == 0) {
     product.left.run_words = product.lookahead != nullptr ? kWordsBetweenFetches : product.depth;
@@ -175,6 +214,11 @@ namespace trainfare::backend::cpu::kernels {
 
 HWY_EXPORT(multiply_simd);
 void multiply(const Product& product) { HWY_DYNAMIC_DISPATCH(multiply_simd)(product); }
+
+HWY_EXPORT(list_nonzeros_simd);
+std::int64_t list_nonzeros(const float* first, std::int64_t stride, std::int64_t rows, std::int64_t depth, Nonzeros list) {
+  return HWY_DYNAMIC_DISPATCH(list_nonzeros_simd)(first, stride, rows, depth, list);
+}
 
 HWY_EXPORT(multiplies_pairs_simd);
 bool multiplies_pairs() { return HWY_DYNAMIC_DISPATCH(multiplies_pairs_simd)(); }

@@ -31,6 +31,21 @@ struct Lookahead {
   }
 };
 
+// The nonzero elements of a matrix of floats, row by row.
+struct Nonzeros {
+  std::int32_t* ends = nullptr;  // Of each row's. The first row's start at 0.
+  std::int32_t* places = nullptr;
+  float* values = nullptr;
+
+  static constexpr std::int64_t words_for(std::int64_t rows, std::int64_t depth) { return rows + (2 * ((rows * depth) + 16)); }
+  static Nonzeros in(Word* memory, std::int64_t rows, std::int64_t depth) {
+    auto* integers = reinterpret_cast<std::int32_t*>(memory);
+    return {integers, integers + rows, memory + rows + (rows * depth) + 16};
+  }
+};
+// Returns their count. The depth is a multiple of 16.
+std::int64_t list_nonzeros(const float* first, std::int64_t stride, std::int64_t rows, std::int64_t depth, Nonzeros list);
+
 // result = start + left * right. Strides count elements, unless they say bytes.
 struct Product {
   struct Left {
@@ -57,6 +72,7 @@ struct Product {
   Matrix<Reals> result;
   bool has_relu = false;
   Lookahead* lookahead = nullptr;
+  const Nonzeros* nonzeros = nullptr;  // In place of `left`, in fp32 and without a ReLU. The result is the same.
 };
 
 void multiply(const Product& product);

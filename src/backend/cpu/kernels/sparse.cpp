@@ -15,10 +15,6 @@ namespace trainfare::backend::cpu::kernels::HWY_NAMESPACE {
 namespace {
 
 using sparse::Convolution;
-using sparse::Dense;
-
-// A dense layer's weights are taken this many rows at a time, so that each example finds them in cache.
-constexpr std::int64_t kRowsAtOnce = 128;
 
 // Nonzero elements, each with the offset of the row that it multiplies. Both have a vector of room to spare.
 struct Terms {
@@ -191,55 +187,6 @@ void filter_gradient_simd(const Convolution shape, const float* images, const fl
   }
 }
 
-// Calls body(example, first row, terms, their count) for the nonzero elements of `x`, some rows at a time.
-template <class Body>
-HWY_INLINE void for_runs_of(const Dense& shape, const float* x, Range rows, std::int64_t row_stride,
-                            const Body& body) {
-  std::array<float, kRowsAtOnce + kLanes> values;
-  std::array<std::int32_t, kRowsAtOnce + kLanes> offsets;
-  const Terms terms{values.data(), offsets.data()};
-  for (std::int64_t first = rows.begin; first < rows.end; first += kRowsAtOnce) {
-    for (std::int64_t example = 0; example < shape.batch; ++example) {
-      const std::int64_t count = list_nonzero(terms, x + (example * shape.inputs) + first,
-                                              std::min(kRowsAtOnce, rows.end - first), row_stride);
-      if (count > 0) body(example, first, terms, count);
-    }
-  }
-}
-
-void multiply_simd(const Dense shape, const float* x, const float* weights, Range rows, float* sum) {
-  std::fill_n(sum, shape.batch * shape.outputs, 0.0F);
-  for_runs_of(shape, x, rows, shape.outputs,
-              [&](std::int64_t example, std::int64_t first, Terms terms, std::int64_t count) HWY_ATTR {
-                add_rows(terms, count, weights + (first * shape.outputs), sum + (example * shape.outputs),
-                         shape.outputs);
-              });
-}
-
-HWY_INLINE float dot(const float* a, const float* b, std::int64_t size) {
-  Block<4> block(nullptr);
-  for_blocks<4>(size, [&]<int kVectors>(std::int64_t i) HWY_ATTR {
-    HWY_UNROLL(4)
-    for (int j = 0; j < kVectors; ++j)
-        block.sums[j] = hn::MulAdd(load(a + i + (j * kLanes)), load(b + i + (j * kLanes)), block.sums[j]);
-  });
-  return hn::ReduceSum(kFloats, (block.sums[0] + block.sums[1]) + (block.sums[2] + block.sums[3]));
-}
-
-void gated_input_gradient_simd(const Dense shape, const float* gate, const float* g, const float* weights,
-                               Range rows, float* result) {
-  for (std::int64_t example = 0; example < shape.batch; ++example)
-    std::fill_n(result + (example * shape.inputs) + rows.begin, rows.size(), 0.0F);
-  for_runs_of(shape, gate, rows, 1,
-              [&](std::int64_t example, std::int64_t first, Terms terms, std::int64_t count) HWY_ATTR {
-                for (std::int64_t term = 0; term < count; ++term) {
-                  const std::int64_t row = first + terms.offsets[term];
-                  result[(example * shape.inputs) + row] =
-                      dot(g + (example * shape.outputs), weights + (row * shape.outputs), shape.outputs);
-                }
-              });
-}
-
 }  // namespace
 }  // namespace trainfare::backend::cpu::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -250,8 +197,6 @@ namespace trainfare::backend::cpu::kernels {
 HWY_EXPORT(convolve_simd);
 HWY_EXPORT(input_gradient_simd);
 HWY_EXPORT(filter_gradient_simd);
-HWY_EXPORT(multiply_simd);
-HWY_EXPORT(gated_input_gradient_simd);
 
 namespace sparse {
 
@@ -289,15 +234,6 @@ void input_gradient(const Convolution& shape, const float* g, const float* turne
 void filter_gradient(const Convolution& shape, const float* images, const float* g, Range examples,
                      float* turned_sum, std::byte* scratch) {
   HWY_DYNAMIC_DISPATCH(filter_gradient_simd)(shape, images, g, examples, turned_sum, scratch);
-}
-
-void multiply(const Dense& shape, const float* x, const float* weights, Range rows, float* sum) {
-  HWY_DYNAMIC_DISPATCH(multiply_simd)(shape, x, weights, rows, sum);
-}
-
-void gated_input_gradient(const Dense& shape, const float* gate, const float* g, const float* weights,
-                          Range rows, float* result) {
-  HWY_DYNAMIC_DISPATCH(gated_input_gradient_simd)(shape, gate, g, weights, rows, result);
 }
 
 }  // namespace sparse

@@ -1,6 +1,6 @@
 #pragma once
 
-// Products in fp32 that visit only the nonzero elements of one operand. Behind a trained network's ReLUs, and
+// Convolutions in fp32 that visit only the nonzero elements of one operand. Behind a trained network's ReLUs, and
 // in their gradients, nine elements in ten can be zero.
 
 #include "backend/cpu/kernels/reals.h"
@@ -42,20 +42,5 @@ void input_gradient(const Convolution& shape, const float* g, const float* turne
 // Addresses are those of the whole batch. Overwrites `turned_sum`.
 void filter_gradient(const Convolution& shape, const float* images, const float* g, Range examples,
                      float* turned_sum, std::byte* scratch);
-
-// A dense layer. Each kernel takes some of the weights' rows, and the whole batch.
-struct Dense {
-  std::int64_t batch = 0;
-  std::int64_t inputs = 0;
-  std::int64_t outputs = 0;
-
-  [[nodiscard]] bool has_kernels() const { return outputs % 16 == 0; }
-};
-
-// Overwrites `sum` with those rows' part of x * weights.
-void multiply(const Dense& shape, const float* x, const float* weights, Range rows, float* sum);
-// g * transpose(weights) where `gate` is nonzero, and zero elsewhere.
-void gated_input_gradient(const Dense& shape, const float* gate, const float* g, const float* weights,
-                          Range rows, float* result);
 
 }  // namespace trainfare::backend::cpu::kernels::sparse

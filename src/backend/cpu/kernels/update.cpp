@@ -18,6 +18,12 @@ HWY_INLINE Vector move_towards(float* running, Vector target, float gain, Lanes 
   return moved;
 }
 
+// The processor's estimate and one Newton step, which leaves the divider to the square root.
+HWY_INLINE Vector reciprocal(Vector x) {
+  const Vector estimate = hn::ApproximateReciprocal(x);
+  return hn::MulAdd(estimate, hn::NegMulAdd(x, estimate, splat(1)), estimate);
+}
+
 // `update` is a copy, so that the compiler knows that no store changes it.
 void apply_update_simd(const Update update, const float* gradient, std::int64_t first, std::int64_t count) {
   const Update::Adam& adam = update.adam;
@@ -29,7 +35,8 @@ void apply_update_simd(const Update update, const float* gradient, std::int64_t 
     if (adam.m != nullptr) {
       const Vector m = move_towards(adam.m + at, direction, adam.m_gain, n);
       const Vector v = move_towards(adam.v + at, direction * direction, adam.v_gain, n);
-      direction = m / (hn::Sqrt(v) + splat(adam.epsilon));
+      __builtin_prefetch(adam.v + at + count, 0, 2);
+      direction = m * reciprocal(hn::Sqrt(v) + splat(adam.epsilon));
     }
     if (rms.a != nullptr) {
       const Vector a = move_towards(rms.a + at, direction * direction, rms.a_gain, n);
