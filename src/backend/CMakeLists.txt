@@ -13,7 +13,7 @@ trainfare_module(backend
   HOT ${vector_kernels} cpu/kernels/augment.cpp cpu/kernels/dense.cpp cpu/kernels/loss.cpp
   USES graph
   LIBRARIES DNNL::dnnl hwy::hwy pjrt Threads::Threads
-  TESTS cpu/cpu_backend_test.cpp)
+  TESTS cpu/cpu_backend_test.cpp cpu/own_kernels_test.cpp)
 
 # Highway has each of these include itself, once for each instruction set.
 set_source_files_properties(${vector_kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

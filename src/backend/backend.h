@@ -27,6 +27,7 @@ class GradientExchange {
 struct CompileOptions {
   std::uint32_t seed = 0;
   GradientExchange* exchange = nullptr;
+  bool takes_general_kernels = false;  // For every product: the reference that the others are tested against.
 };
 
 // Time spent so far in one piece of fused work.

@@ -41,7 +41,8 @@ void mark_live_temporaries([[maybe_unused]] const Pages& arena, [[maybe_unused]]
 
 class CpuExecutable final : public Executable {
  public:
-  CpuExecutable(const graph::Program& program, const CompileOptions& options, Machine& machine) : pool_(&machine.pool()) {
+  CpuExecutable(const graph::Program& program, const CompileOptions& options, Machine& machine)
+      : pool_(&machine.pool()) {
     for (const graph::VariableId id : program.variables.ids()) {
       state_.try_emplace(id, program.variables[id].type().elements());
     }

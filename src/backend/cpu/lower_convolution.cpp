@@ -7,6 +7,7 @@
 #include "backend/cpu/lower_sparse.h"
 #include "backend/cpu/lowering.h"
 #include "backend/cpu/machine.h"
+#include "backend/cpu/parallel.h"
 
 namespace trainfare::backend::cpu {
 namespace {
@@ -22,19 +23,33 @@ struct Problem {
   graph::Geometry at;
   std::int64_t out_channels;
   DType dtype;
+  bool may_take_own_kernels;
 
-  Problem(const graph::Window& window, const graph::TensorType& images, const graph::TensorType& filter)
-      : at(geometry_of(window, images.shape)), out_channels(filter.shape[3]), dtype(images.dtype) {}
+  Problem(const Lowering& lowering, const graph::Window& window, const graph::TensorType& images,
+          const graph::TensorType& filter)
+      : at(geometry_of(window, images.shape)),
+        out_channels(filter.shape[3]),
+        dtype(images.dtype),
+        may_take_own_kernels(lowering.takes_own_products(dtype)) {}
 
-  [[nodiscard]] bool is_for_fourier() const { return Machine::multiplies_best(dtype) && suits_fourier(at, out_channels); }
-  [[nodiscard]] bool is_first_layer() const { return Machine::multiplies_best(dtype) && suits_first_layer(at, out_channels); }
-  [[nodiscard]] bool is_pointwise() const {
-    return dtype == DType::f32 && at.size.area() == 1 && at.stride.area() == 1;
+  [[nodiscard]] bool is_for_fourier() const {
+    return may_take_own_kernels && suits_fourier(at, out_channels);
   }
+  [[nodiscard]] bool is_first_layer() const {
+    return may_take_own_kernels && suits_first_layer(at, out_channels);
+  }
+
+  // The rest are for fp32 alone.
+  [[nodiscard]] bool may_take_float_kernels() const { return may_take_own_kernels && dtype == DType::f32; }
+  [[nodiscard]] bool is_pointwise() const {
+    return may_take_float_kernels() && at.size.area() == 1 && at.stride.area() == 1;
+  }
+  [[nodiscard]] kernels::sparse::Convolution sparse() const { return {at, out_channels}; }
+  [[nodiscard]] bool has_sparse_kernels() const { return may_take_float_kernels() && sparse().has_kernels(); }
   // On a map smaller than its window, oneDNN's filter gradient runs at a tenth of a product's rate.
   [[nodiscard]] bool suits_patches() const {
     constexpr std::int64_t kMostPatchFloats = std::int64_t{64} << 20U;
-    return dtype == DType::f32 && !kernels::sparse::Convolution{at, out_channels}.has_kernels() &&
+    return may_take_float_kernels() && !has_sparse_kernels() &&
            at.batch * at.output.area() * at.size.area() * at.channels <= kMostPatchFloats;
   }
 
@@ -112,55 +127,60 @@ Run direct_filter_gradient(Lowering& lowering, Value value, const Problem& probl
 
 }  // namespace
 
-bool takes_pooled_gradient(const graph::Graph& graph, Value consumer, const graph::Geometry& pool) {
-  const auto* gradient = graph[consumer].as<op::ConvolutionFilterGradient>();
-  if (gradient == nullptr) return graph[consumer].as<op::BiasGradient>() != nullptr;
-  return kernels::PooledFilterGradient{
-      geometry_of(gradient->window, graph.type(graph[consumer].operands[0]).shape), pool}
-      .pays_off();
+bool takes_pooled_gradient(const Lowering& lowering, Value consumer, const graph::Geometry& pool) {
+  const graph::Node& node = lowering.graph()[consumer];
+  const auto* gradient = node.as<op::ConvolutionFilterGradient>();
+  if (gradient == nullptr) return node.as<op::BiasGradient>() != nullptr;
+  return !lowering.options().takes_general_kernels &&
+         kernels::PooledFilterGradient{
+             geometry_of(gradient->window, operand_type(lowering, consumer, 0).shape), pool}
+             .pays_off();
 }
 
 void lower(Lowering& lowering, Value value, const op::Convolution& convolution) {
-  const graph::Graph& graph = lowering.graph();
-  const Problem problem(convolution.window, graph.type(graph[value].operands[0]),
-                        graph.type(graph[value].operands[1]));
+  const Problem problem(lowering, convolution.window, operand_type(lowering, value, 0),
+                        operand_type(lowering, value, 1));
   if (problem.is_pointwise()) return lower_pointwise(lowering, value);
   if (problem.is_for_fourier()) return lower_fourier_convolution(lowering, value, problem.at);
   if (problem.is_first_layer()) return lower_first_layer(lowering, value, problem.at);
   const Ending ending = lowering.absorb_ending(value);
-  Run general = direct(lowering, value, problem, describe_forward(lowering.machine(), problem, ending), {DNNL_ARG_SRC, DNNL_ARG_DST}, ending);
-  lowering.emit(or_sparse_convolution(lowering, value, {problem.at, problem.out_channels}, ending, std::move(general)));
+  const Run general = direct(lowering, value, problem, describe_forward(lowering.machine(), problem, ending),
+                             {DNNL_ARG_SRC, DNNL_ARG_DST}, ending);
+  lowering.emit(problem.has_sparse_kernels()
+                    ? or_sparse_convolution(lowering, value, problem.sparse(), ending, general)
+                    : general);
 }
 
 void lower(Lowering& lowering, Value value, const op::ConvolutionInputGradient& gradient) {
-  const graph::Graph& graph = lowering.graph();
-  const Problem problem(gradient.window, graph.type(value), graph.type(graph[value].operands[1]));
+  const Problem problem(lowering, gradient.window, lowering.graph().type(value),
+                        operand_type(lowering, value, 1));
   if (problem.is_pointwise()) return lower_pointwise_input_gradient(lowering, value);
-  const Ending ending{.result = lowering.tensor(value)};
   const dnnl::convolution_backward_data::primitive_desc pass(
       lowering.machine().engine(), dnnl::algorithm::convolution_direct, problem.images(),
       problem.filter(problem.dtype, Tag::any), problem.outputs(), dims(problem.at.stride),
       dims(problem.at.pad_before), dims(problem.at.pad_after), describe_forward(lowering.machine(), problem),
       onednn_attributes());
-  lowering.emit(or_sparse_input_gradient(
-      lowering, value, {problem.at, problem.out_channels},
-      direct(lowering, value, problem, pass, {DNNL_ARG_DIFF_DST, DNNL_ARG_DIFF_SRC}, ending)));
+  const Run general = direct(lowering, value, problem, pass, {DNNL_ARG_DIFF_DST, DNNL_ARG_DIFF_SRC},
+                             {.result = lowering.tensor(value)});
+  lowering.emit(problem.has_sparse_kernels()
+                    ? or_sparse_input_gradient(lowering, value, problem.sparse(), general)
+                    : general);
 }
 
 void lower(Lowering& lowering, Value value, const op::ConvolutionFilterGradient& gradient) {
-  const graph::Graph& graph = lowering.graph();
-  const Problem problem(gradient.window, graph.type(graph[value].operands[0]), graph.type(value));
-  const auto pooled = lowering.pooled_gradients.find(graph[value].operands[1]);
-  if (pooled != lowering.pooled_gradients.end() && takes_pooled_gradient(graph, value, pooled->second.pool)) {
-    lower_pooled_filter_gradient(lowering, value, problem.at, pooled->second);
-  } else if (problem.is_for_fourier()) {
-    lower_fourier_gradients(lowering, value, problem.at);
-  } else if (problem.is_pointwise() || problem.suits_patches()) {
-    lower_filter_gradient_as_product(lowering, value, problem.at);
-  } else {
-    lowering.emit(or_sparse_filter_gradient(lowering, value, {problem.at, problem.out_channels},
-                                            direct_filter_gradient(lowering, value, problem)));
-  }
+  const Problem problem(lowering, gradient.window, operand_type(lowering, value, 0),
+                        lowering.graph().type(value));
+  const auto pooled = lowering.pooled_gradients.find(lowering.graph()[value].operands[1]);
+  if (pooled != lowering.pooled_gradients.end() &&
+      takes_pooled_gradient(lowering, value, pooled->second.pool))
+    return lower_pooled_filter_gradient(lowering, value, problem.at, pooled->second);
+  if (problem.is_for_fourier()) return lower_fourier_gradients(lowering, value, problem.at);
+  if (problem.is_pointwise() || problem.suits_patches())
+    return lower_filter_gradient_as_product(lowering, value, problem.at);
+  const Run general = direct_filter_gradient(lowering, value, problem);
+  lowering.emit(problem.has_sparse_kernels()
+                    ? or_sparse_filter_gradient(lowering, value, problem.sparse(), general)
+                    : general);
 }
 
 }  // namespace trainfare::backend::cpu

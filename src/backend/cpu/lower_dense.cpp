@@ -1,12 +1,13 @@
-// Dense layers: our own kernels where widths are whole vectors, and otherwise oneDNN. Weights stay in the graph's
-// layout: they change every step and are read in both directions, so a packed copy would cost more than it saves.
+// Dense layers: our own kernels where widths are whole vectors, and otherwise oneDNN. Weights stay in the
+// graph's layout: they change every step and are read in both directions, so a packed copy would cost more
+// than it saves.
 
-#include "backend/cpu/parallel.h"
-#include "backend/cpu/kernels/elementwise.h"
 #include "backend/cpu/kernels/dense.h"
+#include "backend/cpu/kernels/elementwise.h"
 #include "backend/cpu/lower_update.h"
 #include "backend/cpu/lowering.h"
 #include "backend/cpu/machine.h"
+#include "backend/cpu/parallel.h"
 #include "graph/cost.h"
 
 namespace trainfare::backend::cpu {
@@ -30,9 +31,11 @@ Layout transposed(std::int64_t rows, std::int64_t columns, DType dtype, std::int
 }
 
 // The layer that one of its three products belongs to, if our kernels take it.
-std::optional<dense::Layer> own_layer(const graph::TensorType& activations, const graph::TensorType& weights) {
+std::optional<dense::Layer> own_layer(const Lowering& lowering, const graph::TensorType& activations,
+                                      const graph::TensorType& weights) {
   const dense::Layer layer{activations.dtype, activations.shape[0], weights.shape[0], weights.shape[1]};
-  return layer.has_kernels() && Machine::multiplies_best(layer.dtype) ? std::optional(layer) : std::nullopt;
+  return layer.has_kernels() && lowering.takes_own_products(layer.dtype) ? std::optional(layer)
+                                                                         : std::nullopt;
 }
 
 // A product's weights, in the precision of its activations.
@@ -40,15 +43,19 @@ auto weights_of(Lowering& lowering, Value value) {
   const graph::Node& node = lowering.graph()[value];
   StoredVariable* weights = lowering.stored(lowering.graph()[node.operands[1]].as<op::Read>()->variable);
   if (node.type.dtype == DType::bf16) weights->keep_rounded_copy();
-  return [weights, dtype = node.type.dtype] { return kernels::Reals{dtype, dtype == DType::bf16 ? weights->rounded_copy() : weights->buffer()->data}; };
+  return [weights, dtype = node.type.dtype] {
+    return kernels::Reals{dtype, dtype == DType::bf16 ? weights->rounded_copy() : weights->buffer()->data};
+  };
 }
 
-void finish_sums(ThreadPool& pool, const Parts& sums, std::int64_t batch, std::int64_t width, const Ending& ending) {
+void finish_sums(ThreadPool& pool, const Parts& sums, std::int64_t batch, std::int64_t width,
+                 const Ending& ending) {
   pool.for_ranges(batch, Pieces{batch, width}.grain(), [&](std::int64_t begin, std::int64_t end, int) {
     const std::int64_t count = (end - begin) * width;
     float* total = sums.add_up({begin * width, end * width}) + (begin * width);
     const kernels::Reals reals = kernels::reals_at(total);
-    if (ending.bias.buffer != nullptr) kernels::bias_add(reals, ending.bias.data<float>(), reals, end - begin, width);
+    if (ending.bias.buffer != nullptr)
+      kernels::bias_add(reals, ending.bias.data<float>(), reals, end - begin, width);
     if (ending.has_relu) kernels::keep_where_positive(reals, reals, reals, count);
     kernels::scale(total, 1, ending.result.reals(begin * width), count);
   });
@@ -58,14 +65,18 @@ Run own_product(Lowering& lowering, Value value, const dense::Layer& layer, cons
   ThreadPool* pool = lowering.pool();
   const std::int64_t blocks = kernels::divide_up(layer.batch, dense::Layer::kExamplesAtOnce);
   // Threads that the batch cannot occupy share the depth, each with a sum of its own.
-  const std::int64_t shares = std::min(kernels::divide_up(pool->threads(), blocks), kernels::divide_up(layer.inputs, 128));
+  const std::int64_t shares =
+      std::min(kernels::divide_up(pool->threads(), blocks), kernels::divide_up(layer.inputs, 128));
   const std::int64_t size = layer.batch * layer.outputs;
-  return [=, x = lowering.operand(value, 0), weights_now = weights_of(lowering, value), sums = lowering.parts(shares, size * 4),
+  return [=, x = lowering.operand(value, 0), weights_now = weights_of(lowering, value),
+          sums = lowering.parts(shares, size * 4),
           scratch = lowering.parts(pool->threads(), layer.scratch_words() * 4)](Step&) {
     const kernels::Reals weights = weights_now();
     pool->for_each(blocks * shares, [&](std::int64_t task, int thread) {
       const kernels::Range sixteens = kernels::share(layer.inputs / 16, task % shares, shares);
-      dense::sum_products(layer, x.reals(), weights, kernels::share(layer.batch, task / shares, blocks), {16 * sixteens.begin, 16 * sixteens.end}, sums.of<float>(task % shares), scratch.of<Word>(thread));
+      dense::sum_products(layer, x.reals(), weights, kernels::share(layer.batch, task / shares, blocks),
+                          {16 * sixteens.begin, 16 * sixteens.end}, sums.of<float>(task % shares),
+                          scratch.of<Word>(thread));
     });
     finish_sums(*pool, sums, layer.batch, layer.outputs, ending);
   };
@@ -73,11 +84,13 @@ Run own_product(Lowering& lowering, Value value, const dense::Layer& layer, cons
 
 Run own_input_gradient(Lowering& lowering, Value value, const dense::Layer& layer) {
   ThreadPool* pool = lowering.pool();
-  return [=, g = lowering.operand(value, 0), weights_now = weights_of(lowering, value), result = lowering.tensor(value),
+  return [=, g = lowering.operand(value, 0), weights_now = weights_of(lowering, value),
+          result = lowering.tensor(value),
           scratch = lowering.parts(pool->threads(), layer.scratch_words() * 4)](Step&) {
     const kernels::Reals weights = weights_now();
     pool->for_ranges(layer.inputs, kernels::kPanelColumns, [&](auto begin, auto end, int thread) {
-      dense::input_gradient(layer, g.reals(), weights, {begin, end}, result.reals(), scratch.of<Word>(thread));
+      dense::input_gradient(layer, g.reals(), weights, {begin, end}, result.reals(),
+                            scratch.of<Word>(thread));
     });
   };
 }
@@ -85,13 +98,18 @@ Run own_input_gradient(Lowering& lowering, Value value, const dense::Layer& laye
 // The result is given where to go at each step.
 auto own_weight_gradient(Lowering& lowering, Value value, const dense::Layer& layer) {
   ThreadPool* pool = lowering.pool();
-  return [=, x = lowering.operand(value, 0), g = lowering.operand(value, 1), slopes = lowering.scratch(layer.packed_slopes_words() * 4),
-          scratch = lowering.parts(pool->threads(), layer.scratch_words() * 4)](dense::Destination destination) {
-    pool->for_ranges(layer.outputs, kernels::kPanelColumns, [&](auto begin, auto end, int) { dense::pack_slopes(layer, g.reals(), {begin, end}, slopes.data<Word>()); });
-    pool->for_ranges(layer.inputs, dense::Layer::kInputsAtOnce, [&](auto begin, auto end, int thread) {
-      dense::weight_gradient(layer, x.reals(), slopes.data<Word>(), {begin, end}, destination, scratch.of<Word>(thread));
-    });
-  };
+  return
+      [=, x = lowering.operand(value, 0), g = lowering.operand(value, 1),
+       slopes = lowering.scratch(layer.packed_slopes_words() * 4),
+       scratch = lowering.parts(pool->threads(), layer.scratch_words() * 4)](dense::Destination destination) {
+        pool->for_ranges(layer.outputs, kernels::kPanelColumns, [&](auto begin, auto end, int) {
+          dense::pack_slopes(layer, g.reals(), {begin, end}, slopes.data<Word>());
+        });
+        pool->for_ranges(layer.inputs, dense::Layer::kInputsAtOnce, [&](auto begin, auto end, int thread) {
+          dense::weight_gradient(layer, x.reals(), slopes.data<Word>(), {begin, end}, destination,
+                                 scratch.of<Word>(thread));
+        });
+      };
 }
 
 // result = ending(x * weights), or with the weights transposed.
@@ -110,12 +128,11 @@ Run general_product(Lowering& lowering, Value value, const Ending& ending, bool 
       onednn_attributes(ending.has_relu)));
   return [=, x = lowering.operand(value, 0), weights = weights_of(lowering, value),
           scratch = lowering.scratch(product.scratch_bytes())](Step&) mutable {
-    product.run(machine->stream(),
-                {{DNNL_ARG_SRC, x.data()},
-                 {DNNL_ARG_WEIGHTS, weights().data},
-                 {DNNL_ARG_BIAS, ending.bias.data()},
-                 {DNNL_ARG_DST, ending.result.data()},
-                 {DNNL_ARG_SCRATCHPAD, scratch.data()}});
+    product.run(machine->stream(), {{DNNL_ARG_SRC, x.data()},
+                                    {DNNL_ARG_WEIGHTS, weights().data},
+                                    {DNNL_ARG_BIAS, ending.bias.data()},
+                                    {DNNL_ARG_DST, ending.result.data()},
+                                    {DNNL_ARG_SCRATCHPAD, scratch.data()}});
   };
 }
 
@@ -123,42 +140,58 @@ Run general_weight_gradient(Lowering& lowering, Value value) {
   const graph::TensorType& x = operand_type(lowering, value, 0);
   const std::int64_t outputs = lowering.graph().type(value).shape[1];
   Machine* machine = &lowering.machine();
-  Primitive product(dnnl::matmul::primitive_desc(machine->engine(), transposed(x.shape[1], x.shape[0], x.dtype, x.shape[1]), matrix(x.shape[0], outputs, x.dtype),
-                                                 matrix(x.shape[1], outputs, DType::f32), onednn_attributes()));
-  return [=, source = lowering.operand(value, 0), g = lowering.operand(value, 1), result = lowering.tensor(value), scratch = lowering.scratch(product.scratch_bytes())](Step&) mutable {
-    product.run(machine->stream(), {{DNNL_ARG_SRC, source.data()}, {DNNL_ARG_WEIGHTS, g.data()}, {DNNL_ARG_DST, result.data()}, {DNNL_ARG_SCRATCHPAD, scratch.data()}});
-  };
+  Primitive product(dnnl::matmul::primitive_desc(
+      machine->engine(), transposed(x.shape[1], x.shape[0], x.dtype, x.shape[1]),
+      matrix(x.shape[0], outputs, x.dtype), matrix(x.shape[1], outputs, DType::f32), onednn_attributes()));
+  return
+      [=, source = lowering.operand(value, 0), g = lowering.operand(value, 1),
+       result = lowering.tensor(value), scratch = lowering.scratch(product.scratch_bytes())](Step&) mutable {
+        product.run(machine->stream(), {{DNNL_ARG_SRC, source.data()},
+                                        {DNNL_ARG_WEIGHTS, g.data()},
+                                        {DNNL_ARG_DST, result.data()},
+                                        {DNNL_ARG_SCRATCHPAD, scratch.data()}});
+      };
 }
 
 }  // namespace
 
 void lower(Lowering& lowering, Value value, const op::Dense& /*dense*/) {
   const Ending ending = lowering.absorb_ending(value);
-  const auto layer = own_layer(lowering.graph().type(value), operand_type(lowering, value, 1));
-  lowering.emit(layer ? own_product(lowering, value, *layer, ending) : general_product(lowering, value, ending, false));
+  const auto layer = own_layer(lowering, lowering.graph().type(value), operand_type(lowering, value, 1));
+  lowering.emit(layer ? own_product(lowering, value, *layer, ending)
+                      : general_product(lowering, value, ending, false));
 }
 
 void lower(Lowering& lowering, Value value, const op::DenseInputGradient& /*gradient*/) {
-  const auto layer = own_layer(lowering.graph().type(value), operand_type(lowering, value, 1));
-  lowering.emit(layer ? own_input_gradient(lowering, value, *layer) : general_product(lowering, value, {.result = lowering.tensor(value)}, true));
+  const auto layer = own_layer(lowering, lowering.graph().type(value), operand_type(lowering, value, 1));
+  lowering.emit(layer ? own_input_gradient(lowering, value, *layer)
+                      : general_product(lowering, value, {.result = lowering.tensor(value)}, true));
 }
 
 void lower(Lowering& lowering, Value value, const op::DenseWeightGradient& /*gradient*/) {
-  const auto layer = own_layer(operand_type(lowering, value, 0), lowering.graph().type(value));
+  const auto layer = own_layer(lowering, operand_type(lowering, value, 0), lowering.graph().type(value));
   if (!layer) return lowering.emit(general_weight_gradient(lowering, value));
-  lowering.emit([run = own_weight_gradient(lowering, value, *layer), result = lowering.tensor(value)](Step&) { run({.result = result.data<float>()}); });
+  lowering.emit([run = own_weight_gradient(lowering, value, *layer), result = lowering.tensor(value)](Step&) {
+    run({.result = result.data<float>()});
+  });
 }
 
 bool takes_dense_update(const Lowering& lowering, Value gradient) {
-  return lowering.graph()[gradient].as<op::DenseWeightGradient>() != nullptr && own_layer(operand_type(lowering, gradient, 0), lowering.graph().type(gradient));
+  return lowering.graph()[gradient].as<op::DenseWeightGradient>() != nullptr &&
+         own_layer(lowering, operand_type(lowering, gradient, 0), lowering.graph().type(gradient));
 }
 
 void lower_dense_update(Lowering& lowering, Value gradient, std::string name, UpdateSource source) {
-  const dense::Layer layer = own_layer(operand_type(lowering, gradient, 0), lowering.graph().type(gradient)).value_or(dense::Layer{});
-  lowering.emit_named(std::move(name), "gradient + update", [run = own_weight_gradient(lowering, gradient, layer), source = std::move(source)](Step&) {
-    const kernels::Update update = source();
-    run({.update = &update});
-  }, flops_of(lowering.graph(), lowering.graph()[gradient]));
+  const dense::Layer layer =
+      own_layer(lowering, operand_type(lowering, gradient, 0), lowering.graph().type(gradient))
+          .value_or(dense::Layer{});
+  lowering.emit_named(
+      std::move(name), "gradient + update",
+      [run = own_weight_gradient(lowering, gradient, layer), source = std::move(source)](Step&) {
+        const kernels::Update update = source();
+        run({.update = &update});
+      },
+      flops_of(lowering.graph(), lowering.graph()[gradient]));
 }
 
 }  // namespace trainfare::backend::cpu

@@ -3,11 +3,11 @@
 
 #include <algorithm>
 
-#include "backend/cpu/pipeline.h"
 #include "backend/cpu/kernels/augment.h"
 #include "backend/cpu/kernels/elementwise.h"
 #include "backend/cpu/kernels/normalization.h"
 #include "backend/cpu/parallel.h"
+#include "backend/cpu/pipeline.h"
 
 namespace trainfare::backend::cpu {
 namespace {
@@ -32,20 +32,26 @@ void emit_sum(Lowering& lowering, Value value, Pieces pieces, AddUp add_up) {
 }
 
 // Or its gradient, if `slopes` is given.
-void emit_normalization(Lowering& lowering, Value value, Value result, kernels::Normalization how, std::optional<Value> slopes) {
+void emit_normalization(Lowering& lowering, Value value, Value result, kernels::Normalization how,
+                        std::optional<Value> slopes) {
   const graph::TensorType& type = lowering.graph().type(value);
   how.channels = type.shape.back();
   const auto each = [&](Value of) { return lowering.by_example(lowering.tensor(of), type.shape[0]); };
   const Parts scratch = lowering.parts(lowering.pool()->threads(), how.scratch_floats() * 4);
-  lowering.emit({.batch = type.shape[0], .before = [scratch](Step&) { scratch.clear(); },
-                 .each_example = [=, pixels = Pieces::examples(type).size / how.channels, x = each(lowering.graph()[value].operands[0]),
-                                  g = slopes ? each(*slopes) : ByExample{}, y = each(result)](const Example& example) {
-    if (slopes) {
-      kernels::normalize_gradient(how, x.of(example), g.of(example), y.of(example), pixels, scratch.of<float>(example.thread));
-    } else {
-      kernels::normalize(how, x.of(example), y.of(example), pixels, scratch.of<float>(example.thread));
-    }
-  }});
+  lowering.emit({.batch = type.shape[0],
+                 .before = [scratch](Step&) { scratch.clear(); },
+                 .each_example =
+                     [=, pixels = Pieces::examples(type).size / how.channels,
+                      x = each(lowering.graph()[value].operands[0]), g = slopes ? each(*slopes) : ByExample{},
+                      y = each(result)](const Example& example) {
+                       if (slopes) {
+                         kernels::normalize_gradient(how, x.of(example), g.of(example), y.of(example), pixels,
+                                                     scratch.of<float>(example.thread));
+                       } else {
+                         kernels::normalize(how, x.of(example), y.of(example), pixels,
+                                            scratch.of<float>(example.thread));
+                       }
+                     }});
 }
 
 RandomKey example_key(RandomKey purpose, const Step& step, std::int64_t example) {
@@ -80,10 +86,16 @@ void lower(Lowering& lowering, Value value, const op::AugmentImages& augment) {
   const kernels::Augmentation how{
       {source.shape[1], source.shape[2]}, source.shape[3], augment.crop, augment.distort};
   const std::int64_t batch = source.shape[0];
-  lowering.emit({.batch = batch, .each_example = [how, purpose = RandomKey(lowering.options().seed).fold(augment.purpose), bytes = lowering.by_example(lowering.operand(value, 0), batch),
-                                                  y = lowering.by_example(lowering.tensor(value), batch)](const Example& example) {
-    kernels::augment_image(how, bytes.bytes_of(example), example_key(purpose, *example.step, example.index), y.of(example));
-  }}, true);
+  lowering.emit({.batch = batch,
+                 .each_example =
+                     [how, purpose = RandomKey(lowering.options().seed).fold(augment.purpose),
+                      bytes = lowering.by_example(lowering.operand(value, 0), batch),
+                      y = lowering.by_example(lowering.tensor(value), batch)](const Example& example) {
+                       kernels::augment_image(how, bytes.bytes_of(example),
+                                              example_key(purpose, *example.step, example.index),
+                                              y.of(example));
+                     }},
+                true);
 }
 
 void lower(Lowering& lowering, Value value, const op::BiasAdd& /*add*/) {
@@ -100,20 +112,27 @@ void lower(Lowering& lowering, Value value, const op::BiasGradient& /*gradient*/
   const graph::TensorType& type = operand_type(lowering, value, 0);
   const std::int64_t width = type.shape.back();
   if (type.shape.size() < 4) {
-    emit_sum(lowering, value, Pieces::pixels(type), [=, g = lowering.operand(value, 0)](kernels::Range range, float* sums) {
-      kernels::add_rows(g.reals(range.begin * width), sums, range.size(), width);
-    });
+    emit_sum(lowering, value, Pieces::pixels(type),
+             [=, g = lowering.operand(value, 0)](kernels::Range range, float* sums) {
+               kernels::add_rows(g.reals(range.begin * width), sums, range.size(), width);
+             });
     return;
   }
   // Spreading a pool's gradient leaves each channel's sum as it was, so the smaller tensor serves.
   const auto pooled = lowering.pooled_gradients.find(lowering.graph()[value].operands[0]);
-  const ByExample g = lowering.by_example(pooled != lowering.pooled_gradients.end() ? pooled->second.values : lowering.operand(value, 0), type.shape[0]);
+  const ByExample g = lowering.by_example(
+      pooled != lowering.pooled_gradients.end() ? pooled->second.values : lowering.operand(value, 0),
+      type.shape[0]);
   const Parts sums = lowering.parts(pipeline_tasks(type.shape[0], *lowering.pool()), width * 4);
-  lowering.emit({.batch = type.shape[0], .before = [sums](Step&) { sums.clear(); },
-                 .each_example = [=](const Example& example) {
-                   kernels::add_rows(g.of(example), sums.of<float>(example.task), g.bytes_each / bytes_per_element(g.whole.dtype) / width, width);
-                 },
-                 .after = [=, result = lowering.tensor(value)](Step&) { std::copy_n(sums.add_up(), width, result.data<float>()); }});
+  lowering.emit({.batch = type.shape[0],
+                 .before = [sums](Step&) { sums.clear(); },
+                 .each_example =
+                     [=](const Example& example) {
+                       kernels::add_rows(g.of(example), sums.of<float>(example.task),
+                                         g.bytes_each / bytes_per_element(g.whole.dtype) / width, width);
+                     },
+                 .after = [=, result = lowering.tensor(value)](
+                              Step&) { std::copy_n(sums.add_up(), width, result.data<float>()); }});
 }
 
 void lower(Lowering& lowering, Value value, const op::Relu& /*relu*/) {
@@ -138,7 +157,10 @@ void lower(Lowering& lowering, Value value, const op::LocalResponseNorm& norm) {
 void lower(Lowering& lowering, Value value, const op::LocalResponseNormGradient& gradient) {
   const std::vector<Value>& operands = lowering.graph()[value].operands;
   const Value result = lowering.absorb_relu_gradient(value, operands[0]);
-  emit_normalization(lowering, value, result, {.radius = gradient.norm.radius, .alpha = gradient.norm.alpha, .follows_relu = result != value}, operands[1]);
+  emit_normalization(
+      lowering, value, result,
+      {.radius = gradient.norm.radius, .alpha = gradient.norm.alpha, .follows_relu = result != value},
+      operands[1]);
 }
 
 void lower(Lowering& lowering, Value value, const op::Dropout& dropout) {

@@ -16,12 +16,14 @@ void check_size(const graph::Window& window) {
 
 // Emits kernel(geometry, operand, result) for each example, where `images` is the larger of the two.
 template <class Work>
-void emit_by_examples(Lowering& lowering, Value value, const graph::Window& window, const graph::TensorType& images, Work kernel) {
+void emit_by_examples(Lowering& lowering, Value value, const graph::Window& window,
+                      const graph::TensorType& images, Work kernel) {
   check_size(window);
   const graph::Geometry at = geometry_of(window, images.shape);
-  lowering.emit({.batch = at.batch, .each_example = [=, x = lowering.by_example(lowering.operand(value, 0), at.batch), y = lowering.by_example(lowering.tensor(value), at.batch)](const Example& example) {
-    kernel(at, x.of(example), y.of(example));
-  }});
+  lowering.emit({.batch = at.batch,
+                 .each_example = [=, x = lowering.by_example(lowering.operand(value, 0), at.batch),
+                                  y = lowering.by_example(lowering.tensor(value), at.batch)](
+                                     const Example& example) { kernel(at, x.of(example), y.of(example)); }});
 }
 
 // A subsample is an average pool whose window is one pixel, moved on by the offset.
@@ -39,9 +41,11 @@ void lower(Lowering& lowering, Value value, const op::MaxPool& pool) {
   const graph::Geometry at = geometry_of(pool.window, operand_type(lowering, value, 0).shape);
   const auto each = [&](Tensor tensor) { return lowering.by_example(tensor, at.batch); };
   lowering.pool_winners[value] = lowering.scratch(lowering.graph().type(value).elements());
-  lowering.emit({.batch = at.batch, .each_example = [at, x = each(lowering.operand(value, 0)), y = each(lowering.tensor(value)), winners = each(lowering.pool_winners[value])](const Example& example) {
-    kernels::max_pool(at, x.of(example), y.of(example), winners.bytes_of(example));
-  }});
+  lowering.emit({.batch = at.batch,
+                 .each_example = [at, x = each(lowering.operand(value, 0)), y = each(lowering.tensor(value)),
+                                  winners = each(lowering.pool_winners[value])](const Example& example) {
+                   kernels::max_pool(at, x.of(example), y.of(example), winners.bytes_of(example));
+                 }});
 }
 
 void lower(Lowering& lowering, Value value, const op::MaxPoolGradient& gradient) {
@@ -60,13 +64,19 @@ void lower(Lowering& lowering, Value value, const op::MaxPoolGradient& gradient)
   lowering.pooled_gradients[result] = {at, gated.whole, winners.whole};
   const bool spreads = !lowering.is_used_only_by_nodes(result) ||
                        !std::ranges::all_of(lowering.consumers(result), [&](Value consumer) {
-                         return takes_pooled_gradient(lowering.graph(), consumer, at);
+                         return takes_pooled_gradient(lowering, consumer, at);
                        });
 
-  lowering.emit({.batch = at.batch, .each_example = [=, spread = spreads ? each(lowering.tensor(result)) : ByExample{}](const Example& example) {
-    if (has_relu) kernels::keep_where_positive(pooled.of(example), g.of(example), gated.of(example), at.output.area() * at.channels);
-    if (spreads) kernels::spread_to_winners(at, gated.of(example), winners.bytes_of(example), spread.of(example));
-  }});
+  lowering.emit({.batch = at.batch,
+                 .each_example = [=, spread = spreads ? each(lowering.tensor(result))
+                                                      : ByExample{}](const Example& example) {
+                   if (has_relu)
+                     kernels::keep_where_positive(pooled.of(example), g.of(example), gated.of(example),
+                                                  at.output.area() * at.channels);
+                   if (spreads)
+                     kernels::spread_to_winners(at, gated.of(example), winners.bytes_of(example),
+                                                spread.of(example));
+                 }});
 }
 
 void lower(Lowering& lowering, Value value, const op::AveragePool& pool) {

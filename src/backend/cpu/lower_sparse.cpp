@@ -32,8 +32,7 @@ Value operand_of(const Lowering& lowering, Value value, std::size_t index) {
 
 bool may_be_sparse(const graph::Graph& graph, Value value) {
   const graph::Node& node = graph[value];
-  return node.type.dtype == graph::DType::f32 &&
-         (node.as<op::Relu>() || node.as<op::ReluGradient>() || node.as<op::ScalePixels>());
+  return node.as<op::Relu>() || node.as<op::ReluGradient>() || node.as<op::ScalePixels>();
 }
 
 Run either(Tensor sampled, Run if_sparse, Run general) {
@@ -56,8 +55,7 @@ void transpose_sum(ThreadPool& pool, Parts from, std::int64_t count, std::int64_
 
 Run or_sparse_convolution(Lowering& lowering, Value value, const sparse::Convolution& shape,
                           const Ending& ending, Run general) {
-  if (!shape.has_kernels() || !may_be_sparse(lowering.graph(), operand_of(lowering, value, 0)))
-    return general;
+  if (!may_be_sparse(lowering.graph(), operand_of(lowering, value, 0))) return general;
   ThreadPool* pool = lowering.pool();
   return [=, images = lowering.operand(value, 0), filter = lowering.operand(value, 1),
           first_sums = lowering.scratch(shape.output_floats() * 4),
@@ -85,8 +83,7 @@ Run or_sparse_convolution(Lowering& lowering, Value value, const sparse::Convolu
 }
 
 Run or_sparse_input_gradient(Lowering& lowering, Value value, const sparse::Convolution& shape, Run general) {
-  if (!shape.has_kernels() || !may_be_sparse(lowering.graph(), operand_of(lowering, value, 0)))
-    return general;
+  if (!may_be_sparse(lowering.graph(), operand_of(lowering, value, 0))) return general;
   ThreadPool* pool = lowering.pool();
   const Tensor g = lowering.operand(value, 0);
   return either(
@@ -105,8 +102,7 @@ Run or_sparse_input_gradient(Lowering& lowering, Value value, const sparse::Conv
 
 Run or_sparse_filter_gradient(Lowering& lowering, Value value, const sparse::Convolution& shape,
                               Run general) {
-  if (!shape.has_kernels() || !may_be_sparse(lowering.graph(), operand_of(lowering, value, 1)))
-    return general;
+  if (!may_be_sparse(lowering.graph(), operand_of(lowering, value, 1))) return general;
   ThreadPool* pool = lowering.pool();
   const Tensor g = lowering.operand(value, 1);
   const std::int64_t tasks = std::min<std::int64_t>(pool->threads(), shape.at.batch);

@@ -8,8 +8,7 @@
 
 namespace trainfare::backend::cpu {
 
-
-// Each returns `general` itself if the sparse kernel could never be taken.
+// Each returns `general` itself if the operand is not of a kind that has zeros.
 Run or_sparse_convolution(Lowering& lowering, graph::Value value, const kernels::sparse::Convolution& shape,
                           const Ending& ending, Run general);
 Run or_sparse_input_gradient(Lowering& lowering, graph::Value value,

@@ -47,8 +47,7 @@ PlannedUpdate plan_update(Lowering& lowering, const graph::Update& update) {
   PlannedUpdate planned{.update = update};
   if (lowering.options().exchange != nullptr) return planned;  // It must see whole gradients.
   const Value gradient = planned.update.gradient;
-  if (takes_dense_update(lowering, gradient) &&
-      lowering.is_used_once(gradient)) {
+  if (takes_dense_update(lowering, gradient) && lowering.is_used_once(gradient)) {
     lowering.postpone(gradient);
     planned.makes_dense_gradient = true;
   }

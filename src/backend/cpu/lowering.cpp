@@ -1,10 +1,10 @@
 #include "backend/cpu/lowering.h"
 
-#include "backend/cpu/kernels/elementwise.h"
-#include "backend/cpu/pipeline.h"
 #include <algorithm>
 #include <cstring>
 #include <utility>
+#include "backend/cpu/kernels/elementwise.h"
+#include "backend/cpu/pipeline.h"
 
 #include "backend/cpu/lower_update.h"
 #include "backend/cpu/machine.h"
@@ -18,7 +18,8 @@ namespace op = graph::op;
 
 float* Parts::add_up(kernels::Range floats) const {
   const kernels::Reals first = kernels::reals_at(of<float>(0) + floats.begin);
-  for (std::int64_t part = 1; part < whole.buffer->bytes / bytes_each; ++part) kernels::add(first, kernels::reals_at(of<float>(part) + floats.begin), first, floats.size());
+  for (std::int64_t part = 1; part < whole.buffer->bytes / bytes_each; ++part)
+    kernels::add(first, kernels::reals_at(of<float>(part) + floats.begin), first, floats.size());
   return of<float>(0);
 }
 
@@ -92,6 +93,10 @@ void Lowering::copy_outputs() {
 }
 
 ThreadPool* Lowering::pool() const { return &machine().pool(); }
+
+bool Lowering::takes_own_products(graph::DType dtype) const {
+  return !options_.takes_general_kernels && Machine::multiplies_best(dtype);
+}
 
 Tensor Lowering::tensor(Value value) {
   const graph::Node& node = graph()[value];

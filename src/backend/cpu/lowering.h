@@ -47,6 +47,7 @@ class Lowering {
   [[nodiscard]] const CompileOptions& options() const { return options_; }
   [[nodiscard]] Machine& machine() const { return *machine_; }
   [[nodiscard]] ThreadPool* pool() const;
+  [[nodiscard]] bool takes_own_products(graph::DType dtype) const;
   [[nodiscard]] StoredVariable* stored(graph::VariableId id) const { return &state_->at(id); }
 
   // Memory asked for through these stays alive until the next kernel emitted, and its pipeline, has run.
@@ -157,7 +158,7 @@ void lower(Lowering& lowering, graph::Value value, const graph::op::StoredBatchN
 
 // lower_convolution.cpp
 // Whether `consumer` can work from a PooledGradient, without it being spread out.
-bool takes_pooled_gradient(const graph::Graph& graph, graph::Value consumer, const graph::Geometry& pool);
+bool takes_pooled_gradient(const Lowering& lowering, graph::Value consumer, const graph::Geometry& pool);
 void lower(Lowering& lowering, graph::Value value, const graph::op::Convolution& convolution);
 void lower(Lowering& lowering, graph::Value value, const graph::op::ConvolutionInputGradient& gradient);
 void lower(Lowering& lowering, graph::Value value, const graph::op::ConvolutionFilterGradient& gradient);

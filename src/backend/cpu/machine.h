@@ -20,7 +20,8 @@ class Machine {
   explicit Machine(int threads);
 
   [[nodiscard]] Description describe() const;
-  // Whether our own products are to be used for this type. Matrix units, which only oneDNN drives, outrun them.
+  // Whether our own products are to be used for this type. Matrix units, which only oneDNN drives, outrun
+  // them.
   [[nodiscard]] static bool multiplies_best(graph::DType dtype);
 
   ThreadPool& pool() { return pool_; }

@@ -61,7 +61,8 @@ void fit_temporaries(Schedule& schedule, int threads) {
     const auto [first, last] = bounds.at(buffer.first_use);
     if (buffer.is_by_example && buffer.last_use <= last) {
       const std::int64_t batch = kernels[first].stage.batch;
-      const bool waits = std::ranges::any_of(kernels.subspan(buffer.first_use, buffer.last_use - buffer.first_use + 1), is_barrier);
+      const bool waits = std::ranges::any_of(
+          kernels.subspan(buffer.first_use, buffer.last_use - buffer.first_use + 1), is_barrier);
       buffer.holds = waits ? Buffer::Holds::chunk : Buffer::Holds::threads;
       buffer.bytes = buffer.bytes / batch * (waits ? chunk_examples(batch) : threads);
     }

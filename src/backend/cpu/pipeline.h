@@ -1,7 +1,8 @@
 #pragma once
 
-// Kernels that work on one example at a time. Those that follow each other run as a pipeline: a thread takes an
-// example through all of them while it is in cache, and what they hand on has room for one example a thread.
+// Kernels that work on one example at a time. Those that follow each other run as a pipeline: a thread takes
+// an example through all of them while it is in cache, and what they hand on has room for one example a
+// thread.
 
 #include <span>
 
@@ -13,9 +14,13 @@ namespace trainfare::backend::cpu {
 // A larger batch goes through a pipeline in chunks.
 inline constexpr std::int64_t kMostChunkExamples = 128;
 
-inline std::int64_t chunk_examples(std::int64_t batch) { return kernels::divide_up(batch, kernels::divide_up(batch, kMostChunkExamples)); }
+inline std::int64_t chunk_examples(std::int64_t batch) {
+  return kernels::divide_up(batch, kernels::divide_up(batch, kMostChunkExamples));
+}
 // Each takes a fixed share of a chunk, so a sum kept for each task does not depend on timing.
-inline std::int64_t pipeline_tasks(std::int64_t batch, const ThreadPool& pool) { return pool.tasks_for(chunk_examples(batch)); }
+inline std::int64_t pipeline_tasks(std::int64_t batch, const ThreadPool& pool) {
+  return pool.tasks_for(chunk_examples(batch));
+}
 
 // The kernels from `first` on that run together: a pipeline, or a single other one.
 std::span<Kernel> kernels_together(std::span<Kernel> kernels, std::size_t first);

@@ -64,7 +64,9 @@ struct Tensor {
   [[nodiscard]] T* data() const {
     return buffer != nullptr ? reinterpret_cast<T*>(buffer->data) : nullptr;
   }
-  [[nodiscard]] kernels::Reals reals(std::int64_t offset = 0) const { return kernels::Reals{dtype, data()} + offset; }
+  [[nodiscard]] kernels::Reals reals(std::int64_t offset = 0) const {
+    return kernels::Reals{dtype, data()} + offset;
+  }
 };
 
 // A stage's handle on a tensor that has a part for each example.
@@ -74,10 +76,14 @@ struct ByExample {
 
   [[nodiscard]] kernels::Reals of(const Example& example) const {
     const Buffer::Holds holds = whole.buffer->holds;
-    const std::int64_t place = holds == Buffer::Holds::batch ? example.index : holds == Buffer::Holds::chunk ? example.place_in_chunk : example.thread;
+    const std::int64_t place = holds == Buffer::Holds::batch   ? example.index
+                               : holds == Buffer::Holds::chunk ? example.place_in_chunk
+                                                               : example.thread;
     return {whole.dtype, whole.data() + (place * bytes_each)};
   }
-  [[nodiscard]] std::uint8_t* bytes_of(const Example& example) const { return reinterpret_cast<std::uint8_t*>(of(example).data); }
+  [[nodiscard]] std::uint8_t* bytes_of(const Example& example) const {
+    return reinterpret_cast<std::uint8_t*>(of(example).data);
+  }
 };
 
 // Scratch memory with one equal part for each thread or task.

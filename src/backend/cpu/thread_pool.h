@@ -35,7 +35,9 @@ class ThreadPool {
 
   [[nodiscard]] int threads() const { return threads_; }
   [[nodiscard]] static bool is_inside_task();
-  [[nodiscard]] std::int64_t tasks_for(std::int64_t pieces) const { return std::min(pieces, std::int64_t{kTasksPerThread} * threads_); }
+  [[nodiscard]] std::int64_t tasks_for(std::int64_t pieces) const {
+    return std::min(pieces, std::int64_t{kTasksPerThread} * threads_);
+  }
 
   // Calls work(task, thread) for each task in [0, tasks). Which thread takes which task varies, so `thread`
   // may choose scratch memory but must not affect a result. Tasks must not throw or start jobs.

@@ -24,9 +24,15 @@ struct Complex {
   [[nodiscard]] HWY_INLINE Complex plus(float factor, const Complex& other) const {
     return {hn::MulAdd(splat(factor), other.re, re), hn::MulAdd(splat(factor), other.im, im)};
   }
-  [[nodiscard]] HWY_INLINE Complex times(float factor) const { return {re * splat(factor), im * splat(factor)}; }
-  [[nodiscard]] HWY_INLINE Complex plus_i_times(const Complex& other) const { return {re - other.im, im + other.re}; }
-  [[nodiscard]] HWY_INLINE Complex minus_i_times(const Complex& other) const { return {re + other.im, im - other.re}; }
+  [[nodiscard]] HWY_INLINE Complex times(float factor) const {
+    return {re * splat(factor), im * splat(factor)};
+  }
+  [[nodiscard]] HWY_INLINE Complex plus_i_times(const Complex& other) const {
+    return {re - other.im, im + other.re};
+  }
+  [[nodiscard]] HWY_INLINE Complex minus_i_times(const Complex& other) const {
+    return {re + other.im, im - other.re};
+  }
   // Doing this to its input and its output inverts a transform.
   [[nodiscard]] HWY_INLINE Complex swapped() const { return {im, re}; }
 };
@@ -43,7 +49,8 @@ inline constexpr auto kRoots = [] {
   for (int k = 0; k < kSize; ++k) {
     std::array<double, 4> sums{};
     double term = 1;
-    for (int power = 0; power < 48; term *= 2 * std::numbers::pi * k / kSize / ++power) sums[power % 4] += term;
+    for (int power = 0; power < 48; term *= 2 * std::numbers::pi * k / kSize / ++power)
+      sums[power % 4] += term;
     roots[k] = {static_cast<float>(sums[0] - sums[2]), static_cast<float>(sums[1] - sums[3])};
   }
   return roots;
@@ -99,7 +106,8 @@ HWY_INLINE void dft(const Get& get, std::array<Complex, kSize>& out) {
         out[k + kHalf] = even[k].plus_i_times(odd[k]);
       } else {
         const Vector tangent = splat(root.sine / root.cosine);
-        const Complex turned{hn::MulAdd(tangent, odd[k].im, odd[k].re), hn::NegMulAdd(tangent, odd[k].re, odd[k].im)};
+        const Complex turned{hn::MulAdd(tangent, odd[k].im, odd[k].re),
+                             hn::NegMulAdd(tangent, odd[k].re, odd[k].im)};
         out[k] = even[k].plus(root.cosine, turned);
         out[k + kHalf] = even[k].plus(-root.cosine, turned);
       }

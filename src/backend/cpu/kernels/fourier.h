@@ -1,9 +1,9 @@
 #pragma once
 
 // Two-dimensional Fourier transforms of small square frames, with a vector of channels for each pixel. A
-// convolution is then, at each frequency, a product of complex matrices over channels (Mathieu, Henaff and LeCun,
-// 2013): 300 multiplications for 12x12 outputs of a 5x5 filter, instead of 3,600. Unlike Winograd's, the
-// transform is orthogonal, so it loses no accuracy, and spectra can be kept in bf16.
+// convolution is then, at each frequency, a product of complex matrices over channels (Mathieu, Henaff and
+// LeCun, 2013): 300 multiplications for 12x12 outputs of a 5x5 filter, instead of 3,600. Unlike Winograd's,
+// the transform is orthogonal, so it loses no accuracy, and spectra can be kept in bf16.
 
 #include <array>
 
@@ -62,8 +62,12 @@ struct ComplexProduct {
   bool conjugates_right = false;
   Spectra result;
 
-  static constexpr std::int64_t scratch_words(std::int64_t longest_side) { return 7 * longest_side * longest_side; }
-  [[nodiscard]] std::int64_t multiply_adds() const { return (left.dtype == graph::DType::bf16 ? 2 : 3) * rows * depth * columns; }
+  static constexpr std::int64_t scratch_words(std::int64_t longest_side) {
+    return 7 * longest_side * longest_side;
+  }
+  [[nodiscard]] std::int64_t multiply_adds() const {
+    return (left.dtype == graph::DType::bf16 ? 2 : 3) * rows * depth * columns;
+  }
 };
 void multiply(const ComplexProduct& product, Lookahead& lookahead, Word* scratch);
 

@@ -43,8 +43,6 @@ void pack_panels(const Matrix& matrix, Range depth, Range columns, float* to) {
 
 // The same panels from a transposed matrix. Columns past the last repeat it, and are never stored.
 void pack_transposed_panels(const Matrix& matrix, Range depth, Range columns, float* to) {
-  const hn::FixedTag<float, 4> four;
-  const hn::FixedTag<std::uint64_t, 2> pairs;
   for (std::int64_t column = 0; column < divide_up(columns.size(), kColumns) * kColumns; column += 4) {
     const auto line = [&](std::int64_t i) {
       return matrix.data + (std::min(columns.begin + column + i, columns.end - 1) * matrix.stride) +
@@ -54,18 +52,8 @@ void pack_transposed_panels(const Matrix& matrix, Range depth, Range columns, fl
     const std::array lines{line(0), line(1), line(2), line(3)};
     float* packed = to + (column / kColumns * kColumns * depth.size()) + (column % kColumns);
     std::int64_t k = 0;
-    for (; k + 4 <= depth.size(); k += 4) {
-      const auto from = [&](int i) HWY_ATTR { return hn::LoadU(four, lines[i] + k); };
-      const auto put = [&](std::int64_t step, auto first_two, auto last_two) HWY_ATTR {
-        const auto a = hn::BitCast(pairs, first_two);
-        const auto b = hn::BitCast(pairs, last_two);
-        hn::StoreU(hn::BitCast(four, hn::InterleaveLower(pairs, a, b)), four, packed + (step * kColumns));
-        hn::StoreU(hn::BitCast(four, hn::InterleaveUpper(pairs, a, b)), four,
-                   packed + ((step + 1) * kColumns));
-      };
-      put(k, hn::InterleaveLower(four, from(0), from(1)), hn::InterleaveLower(four, from(2), from(3)));
-      put(k + 2, hn::InterleaveUpper(four, from(0), from(1)), hn::InterleaveUpper(four, from(2), from(3)));
-    }
+    for (; k + 4 <= depth.size(); k += 4)
+      transpose_four([&](int i) { return lines[i] + k; }, packed + (k * kColumns), kColumns);
     for (; k < depth.size(); ++k) {
       for (int i = 0; i < 4; ++i) packed[(k * kColumns) + i] = lines[i][k];
     }

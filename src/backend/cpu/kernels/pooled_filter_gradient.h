@@ -14,7 +14,8 @@ struct PooledFilterGradient {
   graph::Geometry pool;
 
   [[nodiscard]] bool pays_off() const {
-    return patch_floats() <= 128 && 2 * pool.output.area() <= pool.input.area() && strips_floats() < (1 << 22);
+    return patch_floats() <= 128 && 2 * pool.output.area() <= pool.input.area() &&
+           strips_floats() < (1 << 22);
   }
 
   // Each output column gets a strip: the image under it, one row of taps after another, so that a patch is

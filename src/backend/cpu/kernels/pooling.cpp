@@ -22,8 +22,11 @@ HWY_INLINE Range inputs_under(std::int64_t start, std::int64_t size, std::int64_
 // The windows along one axis that cover an input, whose place counts the padding.
 HWY_INLINE Range windows_over(std::int64_t place, std::int64_t size, std::int64_t stride,
                               std::int64_t outputs) {
-  const auto windows_before = [&](std::int64_t end) { return stride == 2 ? end / 2 : end / stride; };  // Division is slow.
-  return {windows_before(std::max<std::int64_t>(place - size + stride, 0)), std::min(windows_before(place + stride), outputs)};
+  const auto windows_before = [&](std::int64_t end) {
+    return stride == 2 ? end / 2 : end / stride;
+  };  // Division is slow.
+  return {windows_before(std::max<std::int64_t>(place - size + stride, 0)),
+          std::min(windows_before(place + stride), outputs)};
 }
 
 template <class T>
@@ -67,7 +70,8 @@ HWY_FLATTEN void pool_example(const graph::Geometry at, const T* x, T* y, std::u
 }
 
 template <class T>
-HWY_FLATTEN void spread_example(const graph::Geometry at, const T* g, const std::uint8_t* winners, T* result) {
+HWY_FLATTEN void spread_example(const graph::Geometry at, const T* g, const std::uint8_t* winners,
+                                T* result) {
   for (std::int64_t row = at.pad_before.rows; row < at.pad_before.rows + at.input.rows; ++row) {
     const Range rows = windows_over(row, at.size.rows, at.stride.rows, at.output.rows);
     for (std::int64_t column = at.pad_before.columns; column < at.pad_before.columns + at.input.columns;
@@ -79,7 +83,9 @@ HWY_FLATTEN void spread_example(const graph::Geometry at, const T* g, const std:
         for (std::int64_t out_row = rows.begin; out_row < rows.end; ++out_row) {
           for (std::int64_t out_column = columns.begin; out_column < columns.end; ++out_column) {
             const std::int64_t index = (((out_row * at.output.columns) + out_column) * at.channels) + channel;
-            const Vector position = splat(static_cast<float>(((row - (out_row * at.stride.rows)) * at.size.columns) + column - (out_column * at.stride.columns)));
+            const Vector position =
+                splat(static_cast<float>(((row - (out_row * at.stride.rows)) * at.size.columns) + column -
+                                         (out_column * at.stride.columns)));
             HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) {
               const auto won = load(winners + index + (j * kLanes), n) == position;
               sums[j] += hn::IfThenElseZero(won, load(g + index + (j * kLanes), n));
@@ -129,38 +135,49 @@ HWY_INLINE float weight_of_window(const graph::Geometry& at, std::int64_t row, s
 }
 
 void average_pool_simd(const graph::Geometry at, Reals source, Reals result) {
-  with_types([&](auto* x, auto* y) HWY_ATTR {
-    for (std::int64_t row = 0; row < at.output.rows; ++row) {
-      for (std::int64_t column = 0; column < at.output.columns; ++column, y += at.channels) {
-        const float weight = weight_of_window(at, row, column);
-        sum_pixels(x, at.input.columns, at.channels,
-                   inputs_under((row * at.stride.rows) - at.pad_before.rows, at.size.rows, at.input.rows),
-                   inputs_under((column * at.stride.columns) - at.pad_before.columns, at.size.columns, at.input.columns),
-                   [&](std::int64_t, std::int64_t) { return weight; }, y);
-      }
-    }
-  }, source, result);
+  with_types(
+      [&](auto* x, auto* y) HWY_ATTR {
+        for (std::int64_t row = 0; row < at.output.rows; ++row) {
+          for (std::int64_t column = 0; column < at.output.columns; ++column, y += at.channels) {
+            const float weight = weight_of_window(at, row, column);
+            sum_pixels(
+                x, at.input.columns, at.channels,
+                inputs_under((row * at.stride.rows) - at.pad_before.rows, at.size.rows, at.input.rows),
+                inputs_under((column * at.stride.columns) - at.pad_before.columns, at.size.columns,
+                             at.input.columns),
+                [&](std::int64_t, std::int64_t) { return weight; }, y);
+          }
+        }
+      },
+      source, result);
 }
 
 void spread_evenly_simd(const graph::Geometry at, Reals gradient, Reals result) {
-  const auto weight_of = [&](std::int64_t row, std::int64_t column) HWY_ATTR { return weight_of_window(at, row, column); };
-  with_types([&](auto* g, auto* spread) HWY_ATTR {
-    for (std::int64_t row = 0; row < at.input.rows; ++row) {
-      for (std::int64_t column = 0; column < at.input.columns; ++column, spread += at.channels) {
-        sum_pixels(g, at.output.columns, at.channels,
-                   windows_over(row + at.pad_before.rows, at.size.rows, at.stride.rows, at.output.rows),
-                   windows_over(column + at.pad_before.columns, at.size.columns, at.stride.columns, at.output.columns), weight_of, spread);
-      }
-    }
-  }, gradient, result);
+  const auto weight_of = [&](std::int64_t row, std::int64_t column)
+                             HWY_ATTR { return weight_of_window(at, row, column); };
+  with_types(
+      [&](auto* g, auto* spread) HWY_ATTR {
+        for (std::int64_t row = 0; row < at.input.rows; ++row) {
+          for (std::int64_t column = 0; column < at.input.columns; ++column, spread += at.channels) {
+            sum_pixels(g, at.output.columns, at.channels,
+                       windows_over(row + at.pad_before.rows, at.size.rows, at.stride.rows, at.output.rows),
+                       windows_over(column + at.pad_before.columns, at.size.columns, at.stride.columns,
+                                    at.output.columns),
+                       weight_of, spread);
+          }
+        }
+      },
+      gradient, result);
 }
 
 void max_pool_simd(const graph::Geometry& at, Reals source, Reals result, std::uint8_t* winners) {
   with_types([&](auto* x, auto* y) HWY_ATTR { pool_example(at, x, y, winners); }, source, result);
 }
 
-void spread_to_winners_simd(const graph::Geometry& at, Reals gradient, const std::uint8_t* winners, Reals result) {
-  with_types([&](auto* g, auto* spread) HWY_ATTR { spread_example(at, g, winners, spread); }, gradient, result);
+void spread_to_winners_simd(const graph::Geometry& at, Reals gradient, const std::uint8_t* winners,
+                            Reals result) {
+  with_types([&](auto* g, auto* spread) HWY_ATTR { spread_example(at, g, winners, spread); }, gradient,
+             result);
 }
 
 }  // namespace

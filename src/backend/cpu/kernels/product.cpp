@@ -21,14 +21,16 @@ constexpr std::int64_t kWordsBetweenFetches = 128 / kLanes;
 void pace(Lookahead& lookahead, std::int64_t multiply_adds_at_once) {
   const std::int64_t fetches = std::max<std::int64_t>(1, lookahead.multiply_adds / multiply_adds_at_once);
   for (std::size_t i = 0; i < lookahead.count; ++i)
-    lookahead.streams[i].bytes_at_once = divide_up(lookahead.streams[i].bytes, fetches * kLineBytes) * kLineBytes;
+    lookahead.streams[i].bytes_at_once =
+        divide_up(lookahead.streams[i].bytes, fetches * kLineBytes) * kLineBytes;
 }
 
 HWY_INLINE void fetch_some(Lookahead& lookahead) {
   for (std::size_t i = 0; i < lookahead.count; ++i) {
     Lookahead::Stream& stream = lookahead.streams[i];
     const std::int64_t bytes = std::min(stream.bytes_at_once, stream.bytes_left);
-    for (std::int64_t line = 0; line < bytes; line += kLineBytes) __builtin_prefetch(stream.next + line, 0, 2);
+    for (std::int64_t line = 0; line < bytes; line += kLineBytes)
+      __builtin_prefetch(stream.next + line, 0, 2);
     stream.next += bytes;
     stream.bytes_left -= bytes;
   }
@@ -59,7 +61,8 @@ struct Block {
     if constexpr (kIsPaired) {
       const hn::Repartition<Bf16, FloatTag> pairs;
       Vector odd = splat(0);
-      sum = hn::ReorderWidenMulAccumulate(kFloats, hn::BitCast(pairs, left), hn::BitCast(pairs, right), sum, odd);
+      sum = hn::ReorderWidenMulAccumulate(kFloats, hn::BitCast(pairs, left), hn::BitCast(pairs, right), sum,
+                                          odd);
       return hn::RearrangeToOddPlusEven(sum, odd);
     } else {
       return hn::MulAdd(left, right, sum);
@@ -72,7 +75,8 @@ struct Block {
     HWY_UNROLL(6) for (int i = 0; i < kRows; ++i) {
       Word word = 0;
       std::memcpy(&word, left + (i * row_bytes), sizeof word);
-      HWY_UNROLL(8) for (int j = 0; j < kVectors; ++j) sums[i][j] = add_product(splat(word), row[j], sums[i][j]);
+      HWY_UNROLL(8)
+      for (int j = 0; j < kVectors; ++j) sums[i][j] = add_product(splat(word), row[j], sums[i][j]);
     }
   }
 };
@@ -99,22 +103,28 @@ HWY_NOINLINE HWY_FLATTEN void multiply_blocks(const Product& product, Range rows
       words_left -= left.run_words;
     } while (words_left > 0);
     const Vector least = splat(product.has_relu ? 0 : -std::numeric_limits<float>::infinity());
-    with_types([&](auto* result) HWY_ATTR {
-      block.for_sums(product.result.stride, [&](Vector sum, std::int64_t at) HWY_ATTR { store(hn::Max(least, sum), result + at); });
-    }, product.result.first + ((row * product.result.stride) + column));
+    with_types(
+        [&](auto* result) HWY_ATTR {
+          block.for_sums(product.result.stride, [&](Vector sum, std::int64_t at)
+                                                    HWY_ATTR { store(hn::Max(least, sum), result + at); });
+        },
+        product.result.first + ((row * product.result.stride) + column));
   }
 }
 
 // All the panels of this width and narrower ones, from `column` on. Rows are shared evenly among blocks.
 template <int kVectors, bool kIsPaired>
 void multiply_panels(const Product& product, std::int64_t column) {
-  constexpr std::array kByRows{multiply_blocks<1, kVectors, kIsPaired>, multiply_blocks<2, kVectors, kIsPaired>, multiply_blocks<3, kVectors, kIsPaired>,
-                               multiply_blocks<4, kVectors, kIsPaired>, multiply_blocks<5, kVectors, kIsPaired>, multiply_blocks<6, kVectors, kIsPaired>};
+  constexpr std::array kByRows{
+      multiply_blocks<1, kVectors, kIsPaired>, multiply_blocks<2, kVectors, kIsPaired>,
+      multiply_blocks<3, kVectors, kIsPaired>, multiply_blocks<4, kVectors, kIsPaired>,
+      multiply_blocks<5, kVectors, kIsPaired>, multiply_blocks<6, kVectors, kIsPaired>};
   constexpr std::int64_t kWidth = kVectors * kLanes;
   const std::int64_t blocks = divide_up(product.rows, kMostRows);
   const std::int64_t height = product.rows / blocks;
   const std::int64_t in_taller = product.rows % blocks * (height + 1);
-  if (product.lookahead != nullptr && column + kWidth <= product.columns) pace(*product.lookahead, kMostRows * kWidth * product.left.run_words);
+  if (product.lookahead != nullptr && column + kWidth <= product.columns)
+    pace(*product.lookahead, kMostRows * kWidth * product.left.run_words);
   for (; column + kWidth <= product.columns; column += kWidth) {
     if (in_taller > 0) kByRows[height](product, {0, in_taller}, column);
     kByRows[height - 1](product, {in_taller, product.rows}, column);
@@ -137,21 +147,25 @@ HWY_FLATTEN void multiply_nonzeros(const Product& product, std::int64_t column) 
       if (product.lookahead != nullptr) fetch_some(*product.lookahead);
       Block<1, kVectors, false> block(product, row, column);
       for (const std::int64_t end = list.ends[row]; term < end; ++term)
-        block.add(reinterpret_cast<const std::byte*>(list.values + term), 0, right + (list.places[term] * right_stride));
-      float* result = reinterpret_cast<float*>(product.result.first.data) + (row * product.result.stride) + column;
+        block.add(reinterpret_cast<const std::byte*>(list.values + term), 0,
+                  right + (list.places[term] * right_stride));
+      float* result =
+          reinterpret_cast<float*>(product.result.first.data) + (row * product.result.stride) + column;
       block.for_sums(0, [&](Vector sum, std::int64_t at) HWY_ATTR { store(sum, result + at); });
     }
   }
   if constexpr (kWidth > 16) multiply_nonzeros<kVectors / 2>(product, column);
 }
 
-std::int64_t list_nonzeros_simd(const float* first, std::int64_t stride, std::int64_t rows, std::int64_t depth, Nonzeros list) {
+std::int64_t list_nonzeros_simd(const float* first, std::int64_t stride, std::int64_t rows,
+                                std::int64_t depth, Nonzeros list) {
   const hn::RebindToSigned<FloatTag> integers;
   std::size_t count = 0;
   for (std::int64_t row = 0; row < rows; ++row, first += stride) {
     for (std::int64_t i = 0; i < depth; i += kLanes) {
       const auto is_kept = load(first + i) != splat(0);
-      hn::CompressStore(hn::Iota(integers, static_cast<std::int32_t>(i)), hn::RebindMask(integers, is_kept), integers, list.places + count);
+      hn::CompressStore(hn::Iota(integers, static_cast<std::int32_t>(i)), hn::RebindMask(integers, is_kept),
+                        integers, list.places + count);
       count += hn::CompressStore(load(first + i), is_kept, kFloats, list.values + count);
     }
     list.ends[row] = static_cast<std::int32_t>(count);
@@ -177,31 +191,25 @@ void pack_rows_simd(Reals block, std::int64_t stride, std::int64_t rows, std::in
   for (std::int64_t row = 0; row < rows; row += block.is_bf16() ? 2 : 1, to += columns) {
     const std::byte* from = (block + (row * stride)).data;
     if (!block.is_bf16()) {
-      for (std::int64_t i = 0; i < columns; i += kLanes) store(load(reinterpret_cast<const float*>(from) + i), to + i);
+      for (std::int64_t i = 0; i < columns; i += kLanes)
+        store(load(reinterpret_cast<const float*>(from) + i), to + i);
       continue;
     }
-    const auto bits = [&](std::int64_t i) HWY_ATTR { return hn::PromoteTo(words, load_raw(reinterpret_cast<const std::uint16_t*>(from) + i, Whole{})); };
+    const auto bits = [&](std::int64_t i) HWY_ATTR {
+      return hn::PromoteTo(words, load_raw(reinterpret_cast<const std::uint16_t*>(from) + i, Whole{}));
+    };
     for (std::int64_t i = 0; i < columns; i += kLanes)
-      store(hn::BitCast(kFloats, row + 1 < rows ? bits(i) | hn::ShiftLeft<16>(bits(stride + i)) : bits(i)), to + i);
+      store(hn::BitCast(kFloats, row + 1 < rows ? bits(i) | hn::ShiftLeft<16>(bits(stride + i)) : bits(i)),
+            to + i);
   }
 }
 
-void pack_transposed_simd(const Word* block, std::int64_t stride, std::int64_t rows, std::int64_t columns, Word* to) {
-  const hn::FixedTag<float, 4> four;
-  const hn::FixedTag<std::uint64_t, 2> pairs;
+void pack_transposed_simd(const Word* block, std::int64_t stride, std::int64_t rows, std::int64_t columns,
+                          Word* to) {
   for (std::int64_t row = 0; row < rows; row += 4) {
-    for (std::int64_t column = 0; column < columns; column += 4) {
-      const auto from = [&](int i) HWY_ATTR { return hn::LoadU(four, block + ((row + i) * stride) + column); };
-      const std::array lines{from(0), from(1), from(2), from(3)};
-      const auto put = [&](std::int64_t line, auto first_two, auto last_two) HWY_ATTR {
-        const auto a = hn::BitCast(pairs, first_two);
-        const auto b = hn::BitCast(pairs, last_two);
-        hn::StoreU(hn::BitCast(four, hn::InterleaveLower(pairs, a, b)), four, to + (line * rows) + row);
-        hn::StoreU(hn::BitCast(four, hn::InterleaveUpper(pairs, a, b)), four, to + ((line + 1) * rows) + row);
-      };
-      put(column, hn::InterleaveLower(four, lines[0], lines[1]), hn::InterleaveLower(four, lines[2], lines[3]));
-      put(column + 2, hn::InterleaveUpper(four, lines[0], lines[1]), hn::InterleaveUpper(four, lines[2], lines[3]));
-    }
+    for (std::int64_t column = 0; column < columns; column += 4)
+      transpose_four([&](int i) { return block + ((row + i) * stride) + column; }, to + (column * rows) + row,
+                     rows);
   }
 }
 
@@ -216,7 +224,8 @@ HWY_EXPORT(multiply_simd);
 void multiply(const Product& product) { HWY_DYNAMIC_DISPATCH(multiply_simd)(product); }
 
 HWY_EXPORT(list_nonzeros_simd);
-std::int64_t list_nonzeros(const float* first, std::int64_t stride, std::int64_t rows, std::int64_t depth, Nonzeros list) {
+std::int64_t list_nonzeros(const float* first, std::int64_t stride, std::int64_t rows, std::int64_t depth,
+                           Nonzeros list) {
   return HWY_DYNAMIC_DISPATCH(list_nonzeros_simd)(first, stride, rows, depth, list);
 }
 
@@ -229,7 +238,8 @@ void pack_rows(Reals block, std::int64_t stride, std::int64_t rows, std::int64_t
 }
 
 HWY_EXPORT(pack_transposed_simd);
-void pack_transposed(const Word* block, std::int64_t stride, std::int64_t rows, std::int64_t columns, Word* to) {
+void pack_transposed(const Word* block, std::int64_t stride, std::int64_t rows, std::int64_t columns,
+                     Word* to) {
   HWY_DYNAMIC_DISPATCH(pack_transposed_simd)(block, stride, rows, columns, to);
 }
 

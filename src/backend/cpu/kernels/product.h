@@ -1,7 +1,7 @@
 #pragma once
 
-// The matrix product that the other kernels are built on. Its operands are in cache, and made of 32-bit words:
-// each is a float, or a pair of bf16 that are next to each other in depth.
+// The matrix product that the other kernels are built on. Its operands are in cache, and made of 32-bit
+// words: each is a float, or a pair of bf16 that are next to each other in depth.
 
 #include <array>
 
@@ -13,7 +13,8 @@ using Word = float;
 // The widest block of a result that stays in registers on any processor.
 inline constexpr std::int64_t kPanelColumns = 64;
 
-// Memory that later work will miss in cache. Products fetch it a few lines at a time, beside their arithmetic.
+// Memory that later work will miss in cache. Products fetch it a few lines at a time, beside their
+// arithmetic.
 struct Lookahead {
   struct Stream {
     const std::byte* next = nullptr;
@@ -27,7 +28,8 @@ struct Lookahead {
   std::size_t count = 0;
 
   void add(const void* first, std::int64_t bytes) {
-    if (first != nullptr && bytes > 0) streams.at(count++) = {static_cast<const std::byte*>(first), bytes, bytes};
+    if (first != nullptr && bytes > 0)
+      streams.at(count++) = {static_cast<const std::byte*>(first), bytes, bytes};
   }
 };
 
@@ -37,14 +39,17 @@ struct Nonzeros {
   std::int32_t* places = nullptr;
   float* values = nullptr;
 
-  static constexpr std::int64_t words_for(std::int64_t rows, std::int64_t depth) { return rows + (2 * ((rows * depth) + 16)); }
+  static constexpr std::int64_t words_for(std::int64_t rows, std::int64_t depth) {
+    return rows + (2 * ((rows * depth) + 16));
+  }
   static Nonzeros in(Word* memory, std::int64_t rows, std::int64_t depth) {
     auto* integers = reinterpret_cast<std::int32_t*>(memory);
     return {integers, integers + rows, memory + rows + (rows * depth) + 16};
   }
 };
 // Returns their count. The depth is a multiple of 16.
-std::int64_t list_nonzeros(const float* first, std::int64_t stride, std::int64_t rows, std::int64_t depth, Nonzeros list);
+std::int64_t list_nonzeros(const float* first, std::int64_t stride, std::int64_t rows, std::int64_t depth,
+                           Nonzeros list);
 
 // result = start + left * right. Strides count elements, unless they say bytes.
 struct Product {
@@ -72,7 +77,8 @@ struct Product {
   Matrix<Reals> result;
   bool has_relu = false;
   Lookahead* lookahead = nullptr;
-  const Nonzeros* nonzeros = nullptr;  // In place of `left`, in fp32 and without a ReLU. The result is the same.
+  const Nonzeros* nonzeros =
+      nullptr;  // In place of `left`, in fp32 and without a ReLU. The result is the same.
 };
 
 void multiply(const Product& product);
@@ -86,6 +92,7 @@ constexpr std::int64_t words_for(std::int64_t elements, graph::DType dtype) {
 // Copies a block of a matrix into words whose depth runs down it. Its `columns` are a multiple of 16.
 void pack_rows(Reals block, std::int64_t stride, std::int64_t rows, std::int64_t columns, Word* to);
 // Transposes a block of words, both of whose sides are multiples of 4.
-void pack_transposed(const Word* block, std::int64_t stride, std::int64_t rows, std::int64_t columns, Word* to);
+void pack_transposed(const Word* block, std::int64_t stride, std::int64_t rows, std::int64_t columns,
+                     Word* to);
 
 }  // namespace trainfare::backend::cpu::kernels

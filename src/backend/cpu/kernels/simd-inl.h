@@ -11,6 +11,7 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <array>
 
 #include "backend/cpu/kernels/reals.h"
 
@@ -90,6 +91,24 @@ HWY_INLINE void for_groups(std::int64_t count, const Body& body) {
   for (; index + (4 * kLanes) <= count; index += 4 * kLanes) body.template operator()<4>(index, Whole{});
   for (; index + (2 * kLanes) <= count; index += 2 * kLanes) body.template operator()<2>(index, Whole{});
   for (; index < count; index += kLanes) body.template operator()<1>(index, std::min(kLanes, count - index));
+}
+
+// Writes the transpose of the four floats at each of line(0) to line(3).
+template <class Line>
+HWY_INLINE void transpose_four(const Line& line, float* to, std::int64_t stride) {
+  const hn::FixedTag<float, 4> four;
+  const hn::FixedTag<std::uint64_t, 2> pairs;
+  const std::array rows{hn::LoadU(four, line(0)), hn::LoadU(four, line(1)), hn::LoadU(four, line(2)),
+                        hn::LoadU(four, line(3))};
+  const auto put = [&](float* at, auto first_two, auto last_two) HWY_ATTR {
+    const auto a = hn::BitCast(pairs, first_two);
+    const auto b = hn::BitCast(pairs, last_two);
+    hn::StoreU(hn::BitCast(four, hn::InterleaveLower(pairs, a, b)), four, at);
+    hn::StoreU(hn::BitCast(four, hn::InterleaveUpper(pairs, a, b)), four, at + stride);
+  };
+  put(to, hn::InterleaveLower(four, rows[0], rows[1]), hn::InterleaveLower(four, rows[2], rows[3]));
+  put(to + (2 * stride), hn::InterleaveUpper(four, rows[0], rows[1]),
+      hn::InterleaveUpper(four, rows[2], rows[3]));
 }
 
 // Calls body with typed pointers in place of the arrays, which share one precision.

@@ -66,7 +66,7 @@ struct Block {
   HWY_INLINE void save(float* to, bool has_relu = false) const {
     HWY_UNROLL(8)
     for (int j = 0; j < kVectors; ++j)
-        store(has_relu ? hn::ZeroIfNegative(sums[j]) : sums[j], to + (j * kLanes));
+      store(has_relu ? hn::ZeroIfNegative(sums[j]) : sums[j], to + (j * kLanes));
   }
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// Convolutions in fp32 that visit only the nonzero elements of one operand. Behind a trained network's ReLUs, and
-// in their gradients, nine elements in ten can be zero.
+// Convolutions in fp32 that visit only the nonzero elements of one operand. Behind a trained network's ReLUs,
+// and in their gradients, nine elements in ten can be zero.
 
 #include "backend/cpu/kernels/reals.h"
 #include "graph/window.h"
