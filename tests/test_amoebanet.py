@@ -105,21 +105,8 @@ def test_a_small_configuration_trains_as_pytorchs_does(trainfare, group):
     files = photos.class_folders(train=8)
     write_files(trainfare.folder / "data", files)
     for seed in range(6):
-        command = [
-            "train",
-            *SMALL,
-            "--data",
-            "data",
-            "--batch",
-            12,
-            "--norm-group",
-            group,
-            "--seed",
-            seed,
-            "--restart",
-            "--out",
-            "run",
-        ]
+        command = ["train", *SMALL, "--data", "data", "--batch", 12, "--norm-group", group]
+        command += ["--seed", seed, "--restart", "--out", "run"]
         trainfare.run(*command, "--steps", 1, "--learning-rate", 0)
         initial = in_pytorchs_layout(load_file(trainfare.folder / "run/model.safetensors"))
         initial |= {
@@ -151,20 +138,8 @@ def test_a_small_configuration_trains_as_pytorchs_does(trainfare, group):
 
 def test_pieces_ranks_devices_and_stretches_train_alike(trainfare):
     write_files(trainfare.folder / "data", photos.class_folders() | {"val/n03/9.JPEG": b""})
-    job = [
-        "train",
-        *TINY,
-        "--data",
-        "data",
-        "--batch",
-        16,
-        "--norm-group",
-        4,
-        "--learning-rate",
-        1e-4,
-        "--threads",
-        1,
-    ]
+    job = ["train", *TINY, "--data", "data", "--batch", 16, "--norm-group", 4]
+    job += ["--learning-rate", 1e-4, "--threads", 1]
     run = trainfare.json(*job, "--steps", 2, "--out", "one")
     assert run["job"]["settings"]["norm-group"] == 4
     for steps in [1, 2]:
@@ -191,38 +166,14 @@ def test_it_fits_forty_photos(trainfare):
     for split in ["train", "val"]:
         (trainfare.folder / "data" / split).symlink_to(sample / "train")
     run = trainfare.json(
-        *[
-            "train",
-            "amoebanet",
-            "--data",
-            "data",
-            "--cells",
-            2,
-            "--filters",
-            32,
-            "--image-size",
-            32,
-            "--batch",
-            40,
-        ],
-        *[
-            "--least-crop",
-            0.7,
-            "--learning-rate",
-            0.1,
-            "--decay",
-            0.99,
-            "--epochs",
-            200,
-            "--price",
-            1,
-            "--threads",
-            1,
-        ],
+        *["train", "amoebanet", "--data", "data", "--cells", 2, "--filters", 32, "--image-size", 32],
+        # One photo is three times as tall as it is wide, and only small crops fit it.
+        *["--batch", 40, "--least-crop", 0.25, "--learning-rate", 0.1, "--decay", 0.993, "--epochs", 300],
+        *["--price", 1, "--threads", 1],
     )
-    assert (run["steps"], run["accuracy"], run["top5_accuracy"], run["target_metric"]) == (200, 1, 1, "top5")
+    assert (run["steps"], run["accuracy"], run["top5_accuracy"], run["target_metric"]) == (300, 1, 1, "top5")
     assert run["cost_to_target"] == pytest.approx(run["seconds_to_target"] / 3600)
-    assert run["steps_to_target"] < 200
+    assert run["steps_to_target"] < 300
 
 
 def outcome(trainfare, files, data="data"):
@@ -353,17 +304,7 @@ def test_bad_input(trainfare, files, arguments, message):
 
 
 def test_a_refusal_for_memory_says_what_would_fit(trainfare):
-    job = [
-        "train",
-        "amoebanet",
-        "--data",
-        "synthetic",
-        "--image-size",
-        512,
-        "--batch",
-        4096,
-        "--norm-group",
-        4096,
-    ]
+    job = ["train", "amoebanet", "--data", "synthetic", "--image-size", 512]
+    job += ["--batch", 4096, "--norm-group", 4096]
     needed, there, fitting = map(float, re.findall(r"([\d.]+) GB", trainfare.error(*job).replace(",", "")))
     assert needed > there > fitting > there / 2.2

@@ -14,8 +14,7 @@ from safetensors.torch import load_file
 
 import oracle
 from agent import Agent
-from program import PJRT, PROGRAM, ROOT, Program
-from stores import wait_for
+from program import PJRT, PROGRAM, ROOT, Program, wait_for
 
 KNOBS = {"learning-starts": 30, "explore-steps": 60, "target-every": 20, "replay-size": 40}
 QUICK = ["train", "dqn-breakout", "--batch", 4, "--learning-starts", 100, "--threads", 1]
@@ -30,20 +29,8 @@ def flags(knobs):
 )
 def test_the_agent_learns_as_pytorchs_does(trainfare, extra):
     """Through a memory that wraps round, closing frames, extra updates and copies to the target network."""
-    command = [
-        "train",
-        "dqn-breakout",
-        "--rom",
-        "catch",
-        "--batch",
-        8,
-        "--seed",
-        5,
-        *flags(KNOBS),
-        *extra,
-        "--out",
-        "run",
-    ]
+    command = ["train", "dqn-breakout", "--rom", "catch", "--batch", 8, "--seed", 5, "--out", "run"]
+    command += [*flags(KNOBS), *extra]
     trainfare.run(*command, "--steps", 1)
     initial = load_file(trainfare.folder / "run/model.safetensors")
     agent = Agent(initial, seed=5, batch=8, is_double="--plain-dqn" not in extra, knobs=KNOBS)

@@ -7,7 +7,8 @@ import subprocess
 
 import pytest
 
-from clusters import MPICH, OPEN_MPI, need_program, need_root, ranks_below, under, wait_until
+from clusters import MPICH, OPEN_MPI, need_program, need_root, ranks_below, under
+from program import wait_for
 from runs import assert_same_training
 
 MNIST = ["train", "deep-mnist", "--data", "sample", "--threads", 1]
@@ -43,7 +44,7 @@ def test_losing_a_rank_ends_the_job_and_it_resumes_bit_for_bit(trainfare, sent):
     job = [*MNIST, "--batch", 8, "--checkpoint-every", 5, "--evaluate-every", 1000]
     with under(trainfare, MPICH, "-n", 2):
         process = trainfare.start(*job, "--out", "broken")
-        wait_until(lambda: any(trainfare.folder.glob("broken/checkpoints/step-*.json")))
+        wait_for(lambda: any(trainfare.folder.glob("broken/checkpoints/step-*.json")))
         os.kill(ranks_below(process)[1], sent)
         process.communicate(timeout=60)
         assert process.returncode == 75 if sent == signal.SIGTERM else process.returncode != 0

@@ -10,8 +10,8 @@ import time
 
 import pytest
 
-from program import ROOT
-from stores import FolderStore, flip_a_byte, wait_for
+from program import ROOT, wait_for
+from stores import FolderStore, flip_a_byte
 
 RUN = ["run", "--checkpoints", "out", "--out", "run", "--still-for", "200ms"]
 TOY = ["--", sys.executable, "-S", ROOT / "tests/support/toy_job.py"]

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from clusters import MPICH, ON_LOOPBACK, Slurm, need_program, need_root, under, wait_until
-from program import ROOT
+from clusters import MPICH, ON_LOOPBACK, Slurm, need_program, need_root, under
+from program import ROOT, wait_for
 
 AWKWARD = ["a b", "it's", '"', "$HOME", "`id`", "one\r\n#SBATCH --hold\n", "\\", "", "{}", "日本語", "--"]
 TOY = [sys.executable, ROOT / "tests/support/toy_job.py"]
@@ -139,9 +139,9 @@ class TestOnACluster:
             "run",
         ]
         job_id = json.loads(trainfare.run("launch", "slurm", "--json", "--", *job).stdout)["job_id"]
-        wait_until(lambda: any("Training" in log.read_text() for log in trainfare.folder.glob("*.log")))
+        wait_for(lambda: any("Training" in log.read_text() for log in trainfare.folder.glob("*.log")))
         slurm.ask("scancel", job_id)
-        wait_until(lambda: slurm.ask("squeue", "--noheader", "--jobs", job_id) == "")
+        wait_for(lambda: slurm.ask("squeue", "--noheader", "--jobs", job_id) == "")
         assert "JobState=CANCELLED" in slurm.ask("scontrol", "show", "job", job_id)
         assert json.loads((trainfare.folder / "run/run.json").read_text())["status"] == "interrupted"
 

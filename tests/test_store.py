@@ -12,8 +12,8 @@ import time
 
 import pytest
 
-from program import ROOT, idx_files, write_files
-from stores import KEY, SECRET, FolderStore, S3Store, flip_a_byte, wait_for
+from program import ROOT, idx_files, wait_for, write_files
+from stores import KEY, SECRET, FolderStore, S3Store, flip_a_byte
 
 SOFTMAX = ["train", "mnist-softmax", "--data", "sample"]
 FOR_EVER = [*SOFTMAX, "--steps", "1000M", "--checkpoint-every", "50ms"]

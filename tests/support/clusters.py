@@ -6,12 +6,11 @@ import shutil
 import signal
 import socket
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
-from program import PROGRAM, ROOT
+from program import PROGRAM, ROOT, wait_for
 
 CLUSTER = ROOT / ".env/cluster/bin"
 SYSTEM_PATH = f"{os.defpath}:/usr/sbin:/sbin"
@@ -38,13 +37,6 @@ def need_program(name):
     return shutil.which(name, path=SYSTEM_PATH) or pytest.skip(
         f"{name} is not installed; .ci/run installs it"
     )
-
-
-def wait_until(holds, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @contextlib.contextmanager
@@ -113,10 +105,10 @@ class Slurm:
             for kind, name in [("key", "key"), ("pid", "pid"), ("seed", "seed")]
         ]
         self.start("munged", "--foreground", "--force", f"--socket={folder}/munge", *files)
-        wait_until((folder / "munge").exists)
+        wait_for((folder / "munge").exists)
         self.start("slurmctld", "-D")
         self.start("slurmd", "-D")
-        wait_until(lambda: self.ask("sinfo", "--noheader", "--format=%T") == "idle", 30)
+        wait_for(lambda: self.ask("sinfo", "--noheader", "--format=%T") == "idle", 30)
 
     def start(self, name, *arguments):
         with (self.folder / f"{name}.log").open("w") as log:
@@ -134,7 +126,7 @@ class Slurm:
     def close(self):
         self.ask("scancel", "--partition=main")
         with contextlib.suppress(AssertionError):
-            wait_until(lambda: self.ask("squeue", "--noheader") == "", 40)
+            wait_for(lambda: self.ask("squeue", "--noheader") == "", 40)
         for daemon in reversed(self.daemons):
             daemon.send_signal(signal.SIGTERM)
             daemon.wait()

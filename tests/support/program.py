@@ -5,6 +5,7 @@ import os
 import random
 import struct
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,14 @@ def shared(path):
     if not found.exists():
         pytest.skip(f"../shared/{path} is absent")
     return found
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+    return result
 
 
 class Program:

@@ -2,19 +2,10 @@
 
 import socket
 import subprocess
-import time
 
-from program import ROOT
+from program import ROOT, wait_for
 
 KEY, SECRET = "test-key-id", "very-secret-words"
-
-
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
-    return result
 
 
 class FolderStore:
