@@ -1,6 +1,8 @@
 """Times a training step in trainfare and in each mode of its peers, in turns, so that noise hits all.
 
 usage: python tools/bench_against_pytorch.py PROGRAM [ROUNDS] [WORKLOAD...]
+
+With ONEDNN_MAX_CPU_ISA=AVX2, which limits trainfare, the peers are limited likewise.
 """
 
 import json
@@ -21,6 +23,7 @@ import pytorch_peer
 
 # Without these, glibc hands PyTorch fresh pages at every step, and page faults would flatter trainfare.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "2000000000", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
+AVX2_PEERS = {"ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2", "XLA_FLAGS": "--xla_cpu_max_isa=AVX2"}
 STEPS_A_TURN = {"deep-mnist": 25, "cifar10": 25, "dqn-breakout": 1000, "amoebanet": 3}
 DQN_WARMUP_STEPS = 200
 SETTLE_SECONDS = 0.3  # PyTorch's threads spin for a while after a step.
@@ -76,6 +79,9 @@ def main(program: str, rounds: str = "7", *workloads: str) -> None:
     # torch.compile needs a recent compiler, and the build environment has one.
     compiler = Path(__file__).resolve().parents[1] / ".env/build/bin/g++"
     wanted = ALLOCATOR | {"OMP_NUM_THREADS": str(machine["cores"]), "CXX": str(compiler)}
+    wanted["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # Its pool of workers would start beside a timed turn.
+    if os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2":
+        wanted |= AVX2_PEERS
     if not wanted.items() <= os.environ.items():
         os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | wanted)
 
