@@ -11,7 +11,7 @@ CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH="$(B
 # Another conda environment's flags would mix its libraries with ours.
 unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS PYTHONHOME PYTHONPATH
 
-.PHONY: all demo test sanitize lint format bench tables package clean
+.PHONY: all demo test sanitize lint format bench tables package install clean
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -40,6 +40,8 @@ format: .env/dev/.installed
 
 bench: all .env/dev/.installed .env/bench/.installed
 	.env/bench/bin/python tools/bench_against_pytorch.py build/trainfare
+	ONEDNN_MAX_CPU_ISA=AVX2 .env/bench/bin/python tools/bench_against_pytorch.py build/trainfare 7 deep-mnist cifar10
+	$(PYTHON) tools/bench_conditions.py build/trainfare
 	$(PYTHON) tools/bench_probe.py build/trainfare
 
 # Refits the built-in tables to the published figures in SOURCES, and prints their errors.
@@ -52,6 +54,10 @@ tables: all .env/dev/.installed .env/models/.installed
 
 package: all
 	@scripts/package.sh
+
+PREFIX ?= $(HOME)/.local
+install: all
+	@scripts/install.sh "$(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
 
 clean:
 	rm -rf build

@@ -1,0 +1,1 @@
+"""Holds the trainfare program, so that pip can install it."""
