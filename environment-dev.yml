@@ -11,8 +11,12 @@ dependencies:
   - openmpi=5.0
   - pytest=9.1
   - pytest-xdist=3.8
-  - tensorboardx=2.6 # writes the event files that tests read
   - clang-tools=22.1
   - clang-22=22.1 # has the built-in headers that clang-tidy needs
   - mypy=1.20
   - ruff=0.16
+  - pip
+  - pip:
+      - playwright==1.60.* # drives Debian's Chromium
+      - tensorboard==2.20.* # reads the event files that train writes
+      - tensorboardx==2.6.* # writes the event files that tests read

@@ -16,6 +16,7 @@ dependencies:
   - libcrc32c=1.1
   - libhwy=1.4
   - libjpeg-turbo=3.2
+  - libutf8proc=2.11
   - lz4-c=1.10
   - nlohmann_json=3.12
   - onednn-cpu-threadpool=3.13
@@ -32,6 +33,8 @@ dependencies:
   - zlib=1.3
   - zstd=1.5
   - python=3.12
+  - hatchling=1.32 # builds the wheel
+  - plotly=7.1 # has plotly.js, which reports embed
   - pip
   - pip:
       - xla-cpu-pjrt==0.0.1 # has pjrt_c_api.h, and the plugin that tests run

@@ -18,6 +18,7 @@ find_package(nlohmann_json 3.11 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(re2 REQUIRED)
 find_package(Threads REQUIRED)
+find_package(utf8proc REQUIRED)
 find_package(ZLIB REQUIRED)
 
 if(NOT DNNL_CPU_THREADING_RUNTIME STREQUAL "THREADPOOL")
@@ -29,6 +30,9 @@ find_path(PJRT_INCLUDE_DIR pjrt_c_api.h HINTS ${pjrt_hints} PATH_SUFFIXES xla/pj
 add_library(pjrt INTERFACE IMPORTED)
 target_include_directories(pjrt INTERFACE "${PJRT_INCLUDE_DIR}")
 target_link_libraries(pjrt INTERFACE ${CMAKE_DL_LIBS})
+
+file(GLOB plotly_hints "${CMAKE_PREFIX_PATH}/lib/python3.*/site-packages/plotly/package_data")
+find_file(PLOTLY_JS plotly.min.js HINTS ${plotly_hints} REQUIRED)
 
 foreach(name lz4 xxhash)
   find_path(${name}_INCLUDE_DIR ${name}.h REQUIRED)

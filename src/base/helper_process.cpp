@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,7 +16,10 @@
 #include <sstream>
 #include <system_error>
 
-#include <sys/socket.h>
+#ifdef __APPLE__
+#include <mach-o/dyld.h>
+#endif
+
 #include "base/error.h"
 #include "base/system.h"
 
@@ -100,8 +104,9 @@ HelperResult run_helper(const std::vector<std::string>& command, const std::vect
 
 Companion::Companion(const std::vector<std::string>& command) {
   std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+  if (::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0)
     throw Error("cannot make a socket: {}", std::generic_category().message(errno));
+  for (const int end : ends) ::fcntl(end, F_SETFD, FD_CLOEXEC);
   socket_.emplace(ends[0]);
   const Descriptor its_end(ends[1]);
   id_ = spawn(command, {}, {its_end.get(), STDERR_FILENO, STDERR_FILENO}, 0);
@@ -141,7 +146,16 @@ std::optional<std::filesystem::path> find_on_path(const std::string& program) {
   return std::nullopt;
 }
 
-std::filesystem::path own_program() { return std::filesystem::canonical("/proc/self/exe"); }
+std::filesystem::path own_program() {
+#ifdef __APPLE__
+  std::array<char, PATH_MAX> path{};
+  std::uint32_t size = path.size();
+  ::_NSGetExecutablePath(path.data(), &size);
+  return std::filesystem::canonical(path.data());
+#else
+  return std::filesystem::canonical("/proc/self/exe");
+#endif
+}
 
 std::vector<std::string> environment_with(const std::vector<std::string>& settings, IfSet if_set) {
   std::vector<std::string> environment;

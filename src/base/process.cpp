@@ -33,6 +33,11 @@ namespace trainfare {
 namespace {
 
 constexpr double kGraceSeconds = 3;
+#ifdef __APPLE__
+constexpr std::int64_t kMaxrssUnitBytes = 1;
+#else
+constexpr std::int64_t kMaxrssUnitBytes = 1024;
+#endif
 
 struct Status {
   pid_t id = 0;
@@ -216,7 +221,7 @@ void TerminalProcess::reap() {
     int status = 0;
     rusage use{};
     if (::wait4(ended.si_pid, &status, WNOHANG, &use) <= 0) return;
-    peak_memory_bytes_ = std::max<std::int64_t>(peak_memory_bytes_, use.ru_maxrss * 1024);
+    peak_memory_bytes_ = std::max<std::int64_t>(peak_memory_bytes_, use.ru_maxrss * kMaxrssUnitBytes);
     if (ended.si_pid != id_) continue;
     has_died_of_a_signal_ = !WIFEXITED(status);
     exit_status_ = has_died_of_a_signal_ ? 128 + WTERMSIG(status) : WEXITSTATUS(status);

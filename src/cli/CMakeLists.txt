@@ -1,8 +1,9 @@
 trainfare_module(cli
-  SOURCES arguments.cpp console.cpp job_options.cpp setup_options.cpp store_options.cpp
+  SOURCES arguments.cpp console.cpp job_options.cpp plan_options.cpp setup_options.cpp store_options.cpp
           bench_command.cpp compare_command.cpp data_command.cpp devices_command.cpp fetch_command.cpp
           measure_command.cpp plan_command.cpp prices_command.cpp run_command.cpp status_command.cpp
           launch_skypilot_command.cpp launch_slurm_command.cpp play_command.cpp train_command.cpp
+          completion_command.cpp report_command.cpp
   USES launch measure report train
   LIBRARIES CLI11::CLI11)
 # Parsing one command line needs no optimiser, and CLI11 compiles in a third of the time without.

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "report/table.h"
 
 namespace trainfare::cli {
 namespace {
@@ -12,6 +13,20 @@ namespace {
 std::string path_of(const CLI::App& command) {
   const CLI::App& parent = *command.get_parent();
   return parent.get_parent() == nullptr ? command.get_name() : parent.get_name() + " " + command.get_name();
+}
+
+// On lines of its own, continued as a shell would have them.
+std::string example_text(const Command::Help& help, const std::string& example) {
+  constexpr std::size_t kRoom = report::kPageColumns - 2;
+  std::string text;
+  std::string line = fmt::format("  trainfare {} {}", help.name, example);
+  while (line.size() > report::kPageColumns) {
+    const std::size_t option = line.rfind(" --", kRoom);
+    if (option == std::string::npos || option < 8) break;
+    text += fmt::format("\n{} \\", line.substr(0, option));
+    line.replace(0, option, "     ");
+  }
+  return fmt::format("{}\n{}", text, line);
 }
 
 // Arguments that nothing took: a mistyped command or option, most likely.
@@ -106,12 +121,38 @@ Accept share_into(std::optional<double>& target) {
   };
 }
 
+std::vector<OptionText> options_of(Command& command) {
+  CLI::App app;
+  Arguments arguments(app);
+  command.declare(arguments);
+  std::vector<OptionText> options;
+  for (const CLI::Option* option : std::as_const(app).get_options())
+    options.push_back({option->get_name(), option->get_type_name()});
+  return options;
+}
+
+std::vector<std::unique_ptr<Command>> all_commands() {
+  std::vector<std::unique_ptr<Command>> commands;
+  for (const auto make :
+       {measure_command, compare_command, plan_command, report_command, run_command, status_command,
+        fetch_command, launch_slurm_command, launch_skypilot_command, train_command, bench_command,
+        play_command, prices_command, devices_command, data_command, completion_command})
+    commands.push_back(make());
+  return commands;
+}
+
 Command* parse(const std::vector<std::unique_ptr<Command>>& commands, int argument_count, char** arguments) {
   CLI::App app("How long will this training take, what will it cost, and where should it run?", "trainfare");
   app.set_version_flag("--version", "trainfare " TRAINFARE_VERSION);
   app.require_subcommand(0, 1);
   app.allow_extras();
   app.get_formatter()->enable_footer_formatting(false);
+  app.get_formatter()->right_column_width(report::kPageColumns - app.get_formatter()->get_column_width());
+  app.footer(
+      "Examples:\n"
+      "  trainfare plan --steps 60000 --budget 20 -- python train.py\n"
+      "  trainfare run --checkpoints out --rehearse -- python train.py\n"
+      "  trainfare COMMAND --help");
   const std::vector<std::string> words(arguments, arguments + argument_count);
   const auto dashes = std::ranges::find(words, "--");
   CLI::App* launch = nullptr;
@@ -119,11 +160,14 @@ Command* parse(const std::vector<std::unique_ptr<Command>>& commands, int argume
   for (const auto& command : commands) {
     const Command::Help help = command->help();
     std::string footer = "Examples:";
-    for (const std::string& example : help.examples)
-      footer += fmt::format("\n  trainfare {} {}", help.name, example);
+    for (const std::string& example : help.examples) footer += example_text(help, example);
     const std::size_t space = help.name.find(' ');
-    if (space != std::string::npos && launch == nullptr)
-      launch = app.add_subcommand("launch", "Start a job on a Slurm cluster, or on a cloud through SkyPilot");
+    if (space != std::string::npos && launch == nullptr) {
+      launch = app.add_subcommand("launch", "Start a job on a Slurm cluster, or on a cloud through SkyPilot")
+                   ->footer("Examples:");
+    }
+    if (space != std::string::npos)
+      launch->footer(launch->get_footer() + example_text(help, help.examples.at(0)));
     CLI::App* own = (space != std::string::npos ? launch : &app)
                         ->add_subcommand(help.name.substr(space + 1), help.summary);
     Arguments declared(*own->footer(footer));

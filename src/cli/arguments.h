@@ -76,6 +76,12 @@ class Command {
 // printed. Throws BadInput.
 Command* parse(const std::vector<std::unique_ptr<Command>>& commands, int argument_count, char** arguments);
 
+// What it declares, positional arguments too, without their help.
+std::vector<OptionText> options_of(Command& command);
+
+// In the order of --help.
+std::vector<std::unique_ptr<Command>> all_commands();
+
 // One file each.
 std::unique_ptr<Command> measure_command();
 std::unique_ptr<Command> compare_command();
@@ -91,6 +97,8 @@ std::unique_ptr<Command> plan_command();
 std::unique_ptr<Command> prices_command();
 std::unique_ptr<Command> devices_command();
 std::unique_ptr<Command> data_command();
+std::unique_ptr<Command> report_command();
+std::unique_ptr<Command> completion_command();
 
 inline constexpr std::int64_t kMostSteps = 100'000'000'000;
 

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "base/text.h"
 #include "cli/console.h"
 #include "cli/job_options.h"
@@ -7,24 +5,6 @@
 
 namespace trainfare::cli {
 namespace {
-
-namespace fs = std::filesystem;
-
-// The runs in a folder that `bench` wrote, each under that folder's name.
-std::vector<record::RunRecord> runs_within(const fs::path& folder) {
-  std::vector<fs::path> paths;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    if (entry.is_directory(ignored) && is_run(entry.path())) paths.push_back(entry.path());
-  }
-  std::ranges::sort(paths);
-  std::vector<record::RunRecord> runs;
-  for (const fs::path& path : paths) {
-    record::RunRecord& run = runs.emplace_back(record::load(path));
-    if (run.command == "bench") run.name = record::name_of_folder(folder);
-  }
-  return runs;
-}
 
 class CompareCommand final : public Command {
  public:

@@ -1,5 +1,7 @@
 #include "cli/console.h"
 
+#include <fmt/color.h>
+
 #include <atomic>
 #include <cerrno>
 #include <csignal>
@@ -7,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "report/run_text.h"
@@ -38,7 +41,13 @@ void print_result(std::string_view text) {
 }
 
 void say(std::string_view prefix, std::string_view text) {
-  std::ignore = std::fputs(fmt::format("{}{}\n", prefix, printable(text)).c_str(), stderr);
+  static const bool has_colours =
+      report::Progress::Output::standard_error().terminal_columns && environment_variable("NO_COLOR").empty();
+  fmt::text_style style;
+  if (has_colours && prefix == "error: ") style = fmt::fg(fmt::terminal_color::red);
+  if (has_colours && prefix == "warning: ") style = fmt::fg(fmt::terminal_color::yellow);
+  std::ignore =
+      std::fputs(fmt::format("{}{}\n", fmt::styled(prefix, style), printable(text)).c_str(), stderr);
 }
 
 void suggest_next(const std::string& arguments, bool is_json) {

@@ -33,8 +33,8 @@ class DataCommand final : public Command {
   }
 
   void declare(Arguments& arguments) override {
-    arguments.required({"ACTION", "", "get"}, action_);
-    arguments.required({"NAME", "", fmt::format("{}", fmt::join(published_names(), ", "))}, name_);
+    arguments.required({"ACTION", "get", ""}, action_);
+    arguments.required({"NAME", fmt::format("{}", fmt::join(published_names(), "|")), ""}, name_);
     arguments.flag("--json", "Print the name and the folder as JSON", is_json_);
   }
 

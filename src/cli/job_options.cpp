@@ -58,7 +58,8 @@ void JobDescription::declare(Arguments& arguments) {
   });
   arguments.option({"--batch", "N", "Examples in a step on each device"},
                    count_into(options.batch_per_device, 1, 1'000'000'000));
-  arguments.option({"--precision", "NAME", "fp32, tf32, fp16 or bf16"}, precision_into(options.precision));
+  arguments.option({"--precision", "fp32|tf32|fp16|bf16", "What it ran in"},
+                   precision_into(options.precision));
   arguments.option({"--price", "PER_HOUR", "Dollars an hour for the whole machine"},
                    number_into(options.price_per_hour, 0, 1e6));
   arguments.option({"--name", "TEXT", "The run's name in tables"}, text_into(options.name));
@@ -112,10 +113,13 @@ std::vector<record::RunRecord> Measurer::gather_runs(const std::vector<std::stri
   std::vector<record::RunRecord> runs;
   if (std::optional<record::RunRecord> run = measure_without_file(!paths.empty()))
     show_warnings(runs.emplace_back(std::move(*run)), false);
-  const bool has_logs = !std::ranges::all_of(paths, is_run);
+  const bool has_logs = std::ranges::any_of(
+      paths, [](const std::string& path) { return !is_run(path) && runs_within(path).empty(); });
   for (const std::string& path : paths) {
     if (is_run(path)) {
       complete(runs.emplace_back(record::load(path)), has_logs);
+    } else if (std::vector<record::RunRecord> within = runs_within(path); !within.empty()) {
+      for (record::RunRecord& run : within) complete(runs.emplace_back(std::move(run)), has_logs);
     } else {
       show_warnings(runs.emplace_back(measure_file(path)), paths.size() > 1);
     }
@@ -170,6 +174,21 @@ bool is_run(const std::filesystem::path& path) {
     return std::filesystem::exists(path / record::kFileName, ignored);
   return path.filename() == record::kFileName ||
          (std::filesystem::is_regular_file(path, ignored) && record::looks_like_a_record(path));
+}
+
+std::vector<record::RunRecord> runs_within(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> paths;
+  std::error_code ignored;
+  for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    if (entry.is_directory(ignored) && is_run(entry.path())) paths.push_back(entry.path());
+  }
+  std::ranges::sort(paths);
+  std::vector<record::RunRecord> runs;
+  for (const std::filesystem::path& path : paths) {
+    record::RunRecord& run = runs.emplace_back(record::load(path));
+    if (run.command == "bench") run.name = record::name_of_folder(folder);
+  }
+  return runs;
 }
 
 void show_warnings(const record::RunRecord& run, bool names_run) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// The options that `measure`, `compare` and `plan` share.
+// The options that `measure`, `compare`, `plan` and `report` share.
 
 #include <string>
 #include <vector>
@@ -53,6 +53,9 @@ class Measurer : private JobDescription {
 
 // Whether `path` is a run's folder or its run.json, rather than a log.
 bool is_run(const std::filesystem::path& path);
+
+// The runs in a folder such as `bench` writes. A benchmark's take that folder's name.
+std::vector<record::RunRecord> runs_within(const std::filesystem::path& folder);
 
 // On standard error, each with its run's name if there are several.
 void show_warnings(const record::RunRecord& run, bool names_run);

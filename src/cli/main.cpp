@@ -10,11 +10,7 @@ namespace {
 
 ExitCode run(int argument_count, char** arguments) {
   try {
-    std::vector<std::unique_ptr<Command>> commands;
-    for (const auto make : {measure_command, compare_command, plan_command, run_command, status_command,
-                            fetch_command, launch_slurm_command, launch_skypilot_command, train_command,
-                            bench_command, play_command, prices_command, devices_command, data_command})
-      commands.push_back(make());
+    const std::vector<std::unique_ptr<Command>> commands = all_commands();
     Command* command = parse(commands, argument_count, arguments);
     return command != nullptr ? command->run() : ExitCode::success;
   } catch (const BadInput& error) {

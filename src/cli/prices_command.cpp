@@ -105,7 +105,7 @@ class PricesCommand final : public Command {
   }
 
   void declare(Arguments& arguments) override {
-    arguments.option({"ACTION", "", "update"}, [this](const std::string& text) {
+    arguments.option({"ACTION", "update", ""}, [this](const std::string& text) {
       if (text != "update") throw BadInput("can only be update");
       updates_ = true;
     });

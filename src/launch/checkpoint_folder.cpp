@@ -83,8 +83,13 @@ std::optional<Stamp> CheckpointFolder::stamp_of(const std::string& name) const {
   // A link to a file elsewhere is saved as that file.
   struct stat status{};
   if (::stat(file.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
-  return Stamp{status.st_size, (status.st_mtim.tv_sec * 1'000'000) + (status.st_mtim.tv_nsec / 1000),
-               std::nullopt, is_log(name)};
+#ifdef __APPLE__
+  const timespec modified = status.st_mtimespec;
+#else
+  const timespec modified = status.st_mtim;
+#endif
+  return Stamp{status.st_size, (modified.tv_sec * 1'000'000) + (modified.tv_nsec / 1000), std::nullopt,
+               is_log(name)};
 }
 
 Tree CheckpointFolder::scan() const {

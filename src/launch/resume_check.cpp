@@ -1,8 +1,10 @@
 #include "launch/resume_check.h"
 
 #include <re2/re2.h>
-#include <sys/inotify.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <sys/inotify.h>
+#endif
 
 #include <algorithm>
 #include <fstream>
@@ -29,6 +31,7 @@ bool is_worth_resuming(const store::Checkpoint& checkpoint, const record::RunRec
           !std::ranges::all_of(tree, [](const auto& entry) { return may_be_settings(entry.first); }));
 }
 
+#ifdef __linux__
 ResumeCheck::ResumeCheck(const CheckpointFolder& folder, record::RunRecord saved)
     : saved_(std::move(saved)), events_(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
   Tree tree = folder.scan();
@@ -47,16 +50,22 @@ ResumeCheck::ResumeCheck(const CheckpointFolder& folder, record::RunRecord saved
   has_read_ = false;
 }
 
-ResumeCheck::~ResumeCheck() {
-  if (events_ >= 0) ::close(events_);
-}
-
 bool ResumeCheck::has_read() {
   // A watch on a file gives events with no name, so all are of one size.
   for (inotify_event event{}; ::read(events_, &event, sizeof(event)) > 0;) {
     has_read_ |= (event.mask & (IN_ACCESS | IN_CLOSE_NOWRITE | IN_Q_OVERFLOW)) != 0;
   }
   return has_read_;
+}
+#else
+// Without inotify, only the steps that it prints can tell.
+ResumeCheck::ResumeCheck(const CheckpointFolder& /*folder*/, record::RunRecord saved)
+    : saved_(std::move(saved)) {}
+bool ResumeCheck::has_read() { return has_read_; }
+#endif
+
+ResumeCheck::~ResumeCheck() {
+  if (events_ >= 0) ::close(events_);
 }
 
 ResumeCheck::Verdict ResumeCheck::judge(const std::optional<measure::Evidence::Finding>& counter,

@@ -1,5 +1,6 @@
 #include "plan/choice.h"
 
+#include <functional>
 #include <tuple>
 
 namespace trainfare::plan {
@@ -40,15 +41,20 @@ double overshoot(const Option& option, const Wishes& wishes, double Range::* end
                   wishes.budget_dollars ? (dollars + kTiny) / (*wishes.budget_dollars + kTiny) : 0);
 }
 
-// Those that nothing beats on both time and cost, thinned to the most distinct.
+// Those that nothing beats on both time and cost, from the cheapest.
 Options frontier_of(Options options) {
-  const Option* fastest = fastest_of(options);
   std::ranges::sort(options, {}, [](const Option* option) { return by_cost(*option); });
   Options frontier;
   for (Option* option : options) {
     if (frontier.empty() || option->seconds() < frontier.back()->seconds()) frontier.push_back(option);
-    if (option == fastest) break;
   }
+  return frontier;
+}
+
+// Up to the one that is as good as the fastest.
+Options most_distinct_of(Options frontier) {
+  for (const Option* fastest = fastest_of(frontier); !frontier.empty() && frontier.back() != fastest;)
+    frontier.pop_back();
   while (frontier.size() > 2) {
     // What an option saves in time over its cheaper neighbour, times what it saves in money over its faster
     // one.
@@ -111,7 +117,9 @@ void choose(Plan& plan, bool considers_porting) {
   });
   const Options plain_and_large =
       those(plain, [&](const Option& option) { return std::ranges::find(large, &option) != large.end(); });
-  Options shortlist = frontier_of(rentals);
+  for (Option* option : frontier_of(those(usable, std::mem_fn(&Option::is_rental))))
+    option->is_on_frontier = true;
+  Options shortlist = most_distinct_of(frontier_of(rentals));
   shortlist.insert(shortlist.end(), {fastest, choice, miss, fastest_of(plain), least(large, by_cost),
                                      least(plain_and_large, by_cost)});
   for (Option* option : shortlist) {

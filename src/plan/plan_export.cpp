@@ -60,6 +60,7 @@ void fields(const Option& option, auto field) {
   field("arithmetic_seconds", part(&StepParts::arithmetic_seconds));
   field("mixed_precision_speedup", option.prediction.mixed_precision_speedup);
   field("shortlisted", option.is_shortlisted);
+  field("frontier", option.is_on_frontier);
   field("fits", option.meets_wishes);
   field("caveats", caveats);
 }

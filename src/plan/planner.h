@@ -53,7 +53,8 @@ struct Option {
 
   std::int64_t row = 0;
   bool is_shortlisted = false;
-  bool is_named = false;  // By --device or --own.
+  bool is_on_frontier = false;  // A rental that no other beats on both time and cost.
+  bool is_named = false;        // By --device or --own.
   bool meets_wishes = true;
 
   [[nodiscard]] bool has(Caveat caveat) const { return std::ranges::find(caveats, caveat) != caveats.end(); }

@@ -3,11 +3,10 @@
 #include <fmt/chrono.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
-#include <sstream>
 
 #include "base/byte_source.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/json.h"
@@ -44,6 +43,14 @@ void fields(json::Is<CurvePoint> auto& point, auto field) {
   field("epoch", point.epoch);
   field("reward", point.reward);
   field("score", point.score);
+}
+
+void fields(json::Is<Lap> auto& lap, auto field) {
+  field("until_seconds", lap.until_seconds);
+  field("steps", lap.steps);
+  field("step_seconds", lap.step_seconds);
+  field("startup_seconds", lap.startup_seconds);
+  field("pause_seconds", lap.pause_seconds);
 }
 
 void fields(json::Is<EarlierPrice> auto& price, auto field) {
@@ -118,6 +125,7 @@ void fields(json::Is<RunRecord> auto& run, auto field) {
   field("job", run.job);
   field("machine", run.machine);
   field("curve", run.curve);
+  field("laps", run.laps);
   field("profile", run.profile);
   field("operations", run.operations);
 }
@@ -230,10 +238,8 @@ void RunRecord::derive_costs() {
 std::string time_now() { return fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))); }
 
 std::optional<double> seconds_since(const std::string& time) {
-  std::chrono::sys_seconds then;
-  std::istringstream text(time);
-  if (!std::chrono::from_stream(text, "%FT%TZ", then)) return std::nullopt;
-  return std::max(0.0, std::chrono::duration<double>(std::chrono::system_clock::now() - then).count());
+  const std::optional<std::time_t> then = parse_utc(time, "%Y-%m-%dT%H:%M:%SZ");
+  return then ? std::optional(std::max(0.0, epoch_seconds() - static_cast<double>(*then))) : std::nullopt;
 }
 
 std::string name_of_folder(const std::filesystem::path& folder) {
@@ -244,6 +250,7 @@ std::string to_json(const RunRecord& record) { return json::to_text(record) + "\
 
 std::string to_brief_json(RunRecord record) {
   record.curve.clear();
+  record.laps.clear();
   record.unreadable_images.clear();
   record.operations.clear();
   return to_json(record);

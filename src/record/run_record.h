@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "record/laps.h"
 #include "record/profile.h"
 
 namespace trainfare::record {
@@ -151,6 +152,7 @@ struct RunRecord {
   std::optional<Job> job;
   std::optional<Machine> machine;
   std::vector<CurvePoint> curve;
+  std::vector<Lap> laps;
   std::optional<Profile> profile;
   std::vector<Operation> operations;  // Of one step on one device.
 

@@ -18,6 +18,26 @@ TEST(Table, AlignsByDisplayWidthAndDefusesControlCharacters) {
             "é?          $200\n");
 }
 
+TEST(Table, GivesThaiMarksNoColumn) {
+  Table table({{}, {}});
+  table.add_row({"เครื่อง", "a"});
+  table.add_row({"laptop", "b"});
+  EXPECT_EQ(table.to_text(),
+            "เครื่อง   a\n"
+            "laptop  b\n");
+}
+
+TEST(Table, WrapsLongTextToFitThePage) {
+  std::string name;
+  for (int i = 0; i < 40; ++i) name += "東";
+  Table table({{}, {"", Table::Align::right}});
+  table.add_row({name, "$1.00"});
+  table.add_row({std::string(70, 'a') + " next word", "$2"});
+  EXPECT_FALSE(table.fits_page());
+  EXPECT_EQ(table.to_text(),
+            name.substr(0, 108) + "   $1.00\n東東東東\n" + std::string(70, 'a') + "        $2\nnext word\n");
+}
+
 // What a task that takes a minute prints.
 std::string a_minute_of_progress(std::optional<std::size_t> terminal_columns) {
   std::array<char, 40'000> text{};

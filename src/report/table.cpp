@@ -1,18 +1,57 @@
 #include "report/table.h"
 
-#include <fmt/format.h>
+#include <utf8proc.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/text.h"
 
 namespace trainfare::report {
 namespace {
 
-// fmt knows which characters are wide, and tells only through the padding that it adds.
-std::size_t display_width(const std::string& text) {
-  const std::size_t field = (2 * text.size()) + 1;
-  return field - (fmt::formatted_size("{:<{}}", text, field) - text.size());
+constexpr std::string_view kGap = "  ";
+constexpr std::size_t kNarrowestWrappedColumn = 10;
+
+// Removes the first character, and gives the columns that a terminal draws it in.
+std::size_t take_character(std::string_view& text) {
+  utf8proc_int32_t character = 0;
+  const utf8proc_ssize_t bytes =
+      utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &character);
+  text.remove_prefix(bytes > 0 ? bytes : 1);
+  return bytes > 0 ? utf8proc_charwidth(character) : 1;
+}
+
+std::size_t display_width(std::string_view text) {
+  std::size_t width = 0;
+  while (!text.empty()) width += take_character(text);
+  return width;
+}
+
+enum class LongWord : std::uint8_t { split, keep_whole };
+
+// Removes as much as fits `width`, up to a space if there is one.
+std::string_view take_line(std::string_view& text, std::size_t width, LongWord long_word) {
+  std::size_t end = 0;
+  std::size_t used = 0;
+  for (std::string_view rest = text; !rest.empty() && (used += take_character(rest)) <= width;)
+    end = text.size() - rest.size();
+  if (end < text.size()) {
+    const std::size_t space = text.rfind(' ', end);
+    if (space != std::string_view::npos && space > 0) {
+      end = space;
+    } else if (long_word == LongWord::keep_whole) {
+      end = std::min(text.find(' ', end), text.size());
+    }
+  }
+  const std::string_view line = text.substr(0, end);
+  text.remove_prefix(std::min(text.find_first_not_of(' ', end), text.size()));
+  return line;
+}
+
+std::size_t line_width(const std::vector<std::size_t>& widths) {
+  const auto shown = widths.size() - static_cast<std::size_t>(std::ranges::count(widths, 0));
+  return std::reduce(widths.begin(), widths.end()) + (kGap.size() * (std::max<std::size_t>(shown, 1) - 1));
 }
 
 }  // namespace
@@ -23,37 +62,56 @@ void Table::add_row(std::vector<std::string> cells) {
   rows_.push_back(std::move(cells));
 }
 
-std::string Table::to_text() const {
-  std::vector<std::vector<std::string>> lines(1);
-  for (const Column& column : columns_) lines[0].push_back(column.heading);
-  if (std::ranges::all_of(lines[0], &std::string::empty)) lines.clear();
-  lines.insert(lines.end(), rows_.begin(), rows_.end());
-
+std::vector<std::size_t> Table::natural_widths() const {
   std::vector<std::size_t> widths(columns_.size());
-  for (const auto& cells : lines) {
-    for (std::size_t i = 0; i < cells.size(); ++i) widths[i] = std::max(widths[i], display_width(cells[i]));
+  for (std::size_t i = 0; i < widths.size(); ++i) {
+    widths[i] = display_width(columns_[i].heading);
+    for (const auto& cells : rows_) widths[i] = std::max(widths[i], display_width(cells[i]));
   }
-  std::string text;
-  for (const auto& cells : lines) {
-    std::string line;
-    for (std::size_t i = 0; i < cells.size(); ++i) {
-      const std::string padding(widths[i] - display_width(cells[i]), ' ');
-      line += (columns_[i].align == Align::left ? cells[i] + padding : padding + cells[i]) + "  ";
+  return widths;
+}
+
+bool Table::fits_page() const { return line_width(natural_widths()) <= kPageColumns; }
+
+std::string Table::to_text() const {
+  std::vector<std::size_t> widths = natural_widths();
+  while (line_width(widths) > kPageColumns) {
+    std::size_t* widest = nullptr;
+    for (std::size_t i = 0; i < widths.size(); ++i) {
+      if (columns_[i].align == Align::left &&
+          widths[i] > (widest != nullptr ? *widest : kNarrowestWrappedColumn))
+        widest = &widths[i];
     }
-    text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+    if (widest == nullptr) break;
+    *widest = std::max(std::min(*widest - 1, kPageColumns), kNarrowestWrappedColumn);
   }
+
+  std::string text;
+  const auto add = [&](std::vector<std::string_view> cells) {
+    while (!std::ranges::all_of(cells, &std::string_view::empty)) {
+      std::string line;
+      for (std::size_t i = 0; i < cells.size(); ++i) {
+        if (widths[i] == 0) continue;
+        const std::string part(take_line(cells[i], widths[i], LongWord::split));
+        const std::string padding(widths[i] - display_width(part), ' ');
+        line.append(columns_[i].align == Align::left ? part + padding : padding + part).append(kGap);
+      }
+      text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+    }
+  };
+  std::vector<std::string_view> headings(columns_.size());
+  std::ranges::transform(columns_, headings.begin(), &Column::heading);
+  add(headings);
+  for (const auto& cells : rows_) add({cells.begin(), cells.end()});
   return text;
 }
 
 std::string wrap(std::string_view paragraph) {
   std::string text;
-  while (paragraph.size() > kPageColumns) {
-    const std::size_t space = paragraph.rfind(' ', kPageColumns);
-    if (space == std::string_view::npos) break;
-    text.append(paragraph.substr(0, space)).append("\n");
-    paragraph.remove_prefix(space + 1);
-  }
-  return text.append(paragraph).append("\n");
+  do {
+    text.append(take_line(paragraph, kPageColumns, LongWord::keep_whole)).append("\n");
+  } while (!paragraph.empty());
+  return text;
 }
 
 }  // namespace trainfare::report

@@ -19,10 +19,14 @@ class Table {
   explicit Table(std::vector<Column> columns) : columns_(std::move(columns)) {}
 
   void add_row(std::vector<std::string> cells);
-  // Without a first line if no column has a heading.
+  // With every cell on one line.
+  [[nodiscard]] bool fits_page() const;
+  // Without a first line if no column has a heading. Long text takes several lines, so as to fit the page.
   [[nodiscard]] std::string to_text() const;
 
  private:
+  [[nodiscard]] std::vector<std::size_t> natural_widths() const;
+
   std::vector<Column> columns_;
   std::vector<std::vector<std::string>> rows_;
 };

@@ -1,6 +1,7 @@
 #include "train/run_folder.h"
 
 #include "base/error.h"
+#include "train/event_file.h"
 #include "train/safetensors.h"
 
 namespace trainfare::train {
@@ -99,6 +100,7 @@ void RunFolder::save_model(const Session& session) const {
 void RunFolder::clear() {
   fs::remove(path_ / kModelFileName);
   fs::remove(path_ / record::kFileName);
+  EventFile::remove_all(path_);
   keeper_.clear();
 }
 

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/units.h"
+#include "train/event_file.h"
 #include "train/run_folder.h"
 
 namespace trainfare::train {
@@ -116,6 +118,11 @@ class Trainer {
     save_record();  // Claims the folder for this job.
     if (has_work_ || !folder_.keeper().is_stored(restored.checkpoint))
       folder_.keeper().start(restored.checkpoint, to_brief_json(run_));
+    if (has_work_) {
+      events_.emplace(folder_.path(), run_);
+      lap_began_seconds_ = earlier_seconds_;
+      end_lap(&record::Lap::startup_seconds);
+    }
     last_saved_at_ = last_reported_at_ = monotonic_seconds();
     observer_->started(run_, folder_.path());
     for (const std::string& warning : warnings) warn(warning);
@@ -149,7 +156,9 @@ class Trainer {
     const std::int64_t most_steps =
         std::min({total_steps_ - run_.steps, evaluate_every_.steps_until_due(run_.steps),
                   checkpoint_every_.steps_until_due(run_.steps)});
-    for (const std::optional<float> loss : session_.advance(run_.steps, most_steps)) {
+    const std::span<const std::optional<float>> losses = session_.advance(run_.steps, most_steps);
+    end_lap(&record::Lap::step_seconds, std::ssize(losses));
+    for (const std::optional<float> loss : losses) {
       if (loss && !std::isfinite(*loss)) {
         fail(fmt::format("the loss is {} at step {}", std::isnan(*loss) ? "NaN" : "infinite",
                          format_count(run_.steps + 1)));
@@ -158,6 +167,7 @@ class Trainer {
       run_.note_step(loss);
     }
     if (evaluate_every_.is_due(run_.steps, 0)) evaluate();
+    if (events_) events_->follow(run_);
     note_unreadable();
     observer_->stepped(run_);
     if (!is_done(run_) && checkpoint_every_.is_due(run_.steps, monotonic_seconds() - last_saved_at_) &&
@@ -172,6 +182,14 @@ class Trainer {
       folder_.keeper().report(to_brief_json(run_));
     }
     hear_from_store();
+  }
+
+  // Counts the time since the last lap as `kind`.
+  void end_lap(double record::Lap::* kind, std::int64_t steps = 0) {
+    if (!has_work_) return;
+    record::Lap lap{.until_seconds = seconds_so_far(), .steps = steps};
+    lap.*kind = lap.until_seconds - std::exchange(lap_began_seconds_, lap.until_seconds);
+    record::add_lap(run_.laps, lap);
   }
 
   void note_unreadable() {
@@ -210,12 +228,14 @@ class Trainer {
     if (run_.steps_per_epoch)
       point.epoch = static_cast<double>(run_.steps) / static_cast<double>(*run_.steps_per_epoch);
     run_.curve.push_back(point);
+    end_lap(&record::Lap::pause_seconds);
     run_.derive_costs();
   }
 
   void finish(std::string_view status) {
     run_.status = status;
     if (status == record::status::kFinished) evaluate();
+    if (events_) events_->follow(run_);
     if (saved_step_ != run_.steps && !save_checkpoint()) return;
     folder_.save_model(session_);
     note_unreadable();
@@ -251,6 +271,7 @@ class Trainer {
     last_saved_at_ = monotonic_seconds();
     last_save_seconds_ = last_saved_at_ - start;
     run_.checkpoint_seconds = run_.checkpoint_seconds.value_or(0) + last_save_seconds_;
+    end_lap(&record::Lap::pause_seconds);
     return true;
   }
 
@@ -305,9 +326,11 @@ class Trainer {
   Interval checkpoint_every_;
   std::optional<double> target_;
   RunFolder folder_;
+  std::optional<EventFile> events_;
 
   bool has_work_ = true;
   double earlier_seconds_ = 0;
+  double lap_began_seconds_ = 0;
   double last_saved_at_ = 0;
   double last_recorded_at_ = 0;
   double last_reported_at_ = 0;

@@ -3,9 +3,9 @@
 #include <fmt/chrono.h>
 
 #include <chrono>
-#include <sstream>
 
 #include "base/byte_source.h"
+#include "base/clock.h"
 #include "base/download.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -157,9 +157,9 @@ std::optional<devices::Machine> find_any_machine(std::string_view name) {
 std::string today() { return fmt::format("{:%F}", std::chrono::sys_seconds(this_day())); }
 
 int days_since(const std::string& date) {
-  std::chrono::sys_days day;
-  std::istringstream text(date);
-  return std::chrono::from_stream(text, "%F", day) ? static_cast<int>((this_day() - day).count()) : -1;
+  const std::optional<std::time_t> then = parse_utc(date, "%Y-%m-%d");
+  if (!then) return -1;
+  return static_cast<int>(this_day().time_since_epoch().count() - (*then / 86400));
 }
 
 std::string to_json(const std::vector<PriceList>& lists) {

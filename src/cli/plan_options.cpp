@@ -1,0 +1,134 @@
+#include "cli/plan_options.h"
+
+#include "base/byte_source.h"
+#include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/console.h"
+#include "plan/filter.h"
+
+namespace trainfare::cli {
+namespace {
+
+Accept with_default(double& target, const std::function<Accept(std::optional<double>&)>& acceptor) {
+  return [&target, acceptor](const std::string& text) {
+    std::optional<double> value;
+    acceptor(value)(text);
+    target = value.value_or(target);
+  };
+}
+
+std::map<std::string, double> credits_in(const std::vector<std::string>& texts) {
+  std::map<std::string, double> credits;
+  for (const std::string& text : texts) {
+    const std::size_t equals = std::min(text.find('='), text.size());
+    const std::optional<std::string> provider = plan::provider_named(text.substr(0, equals));
+    const std::optional<double> dollars = parse_number(text.substr(std::min(equals + 1, text.size())));
+    if (!provider || !(dollars >= 0.0)) {
+      throw BadInput("--credit needs a provider and dollars, as gcp=300, not '{}'", text);
+    }
+    credits[*provider] += dollars.value_or(0);
+  }
+  return credits;
+}
+
+}  // namespace
+
+void Planning::declare(Arguments& arguments) {
+  arguments.list({"RUN", "", "Runs of one job, or its logs"}, paths_);
+  declare_size(arguments, request_.size, "The job's size in the first run's steps (default: its own length)");
+  plan::Wishes& wishes = request_.wishes;
+  arguments.option({"--deadline", "DURATION", "Choose the cheapest that ends in time"},
+                   seconds_into(wishes.deadline_seconds));
+  arguments.option({"--budget", "DOLLARS", "Choose the fastest that costs no more"},
+                   number_into(wishes.budget_dollars, 0, 1e12));
+  arguments.option({"--hour-value", "DOLLARS", "Choose by cost plus this for each hour of waiting"},
+                   number_into(wishes.dollars_per_hour_waited, 0, 1e9));
+  arguments.list({"--only", "NAMES", "Keep these providers, markets or devices, as aws,spot,A100"},
+                 request_.only);
+  arguments.option({"--region", "NAME", "A region or a place, as us-east-1, tokyo or europe"},
+                   text_into(request_.region));
+  arguments.list({"--device", "DEVICE", "Show a row for this device; may be repeated"}, request_.devices);
+  arguments.list({"--prices", "FILE", "Add your own offers: a CSV of name,device,count,price"}, price_files_);
+  arguments.list({"--credit", "CLOUD=DOLLARS", "Count free credit, as gcp=300"}, credits_);
+  arguments.option({"--own", "DEVICE", "Add a machine that you have, or might buy"},
+                   text_into(request_.own_machine));
+  arguments.option({"--purchase-price", "DOLLARS", "Say when buying it breaks even"},
+                   number_into(request_.purchase_dollars, 0, 1e9));
+  declare_assumptions(arguments);
+  measurer_.declare(arguments);
+}
+
+void Planning::declare_assumptions(Arguments& arguments) {
+  const auto any_duration = [](std::optional<double>& value) { return seconds_into(value, 0); };
+  arguments.option(
+      {"--memory", "GB", "What the job needs on each device, where the run does not show it"},
+      [this](const std::string& text) {
+        const std::size_t unit = std::min(text.find_first_of("gG"), text.size());
+        const std::string name = letters_and_digits(text.substr(unit));
+        const std::optional<double> gigabytes = parse_number(text.substr(0, unit));
+        if (!(gigabytes > 0.0) || (!name.empty() && name != "g" && name != "gb" && name != "gib"))
+          throw BadInput("needs gigabytes, as 20 or 20GB");
+        request_.memory_bytes = gigabytes.value_or(0) * (1 << 30U);
+      });
+  arguments.option({"--electricity", "DOLLARS", "For a kWh (default: 0.20)"},
+                   with_default(request_.dollars_per_kilowatt_hour,
+                                [](std::optional<double>& value) { return number_into(value, 0, 100); }));
+  arguments.option(
+      {"--setup", "DURATION", "From asking for a cloud machine to starting the job (default: 3min)"},
+      with_default(request_.setup_seconds, any_duration));
+  arguments.option({"--save-time", "DURATION", "To save a checkpoint, or to restore one (default: 20s)"},
+                   with_default(request_.save_seconds, any_duration));
+  arguments.option({"--capacity", "scarce|typical|plentiful", "Of spot machines (default: typical)"},
+                   [this](const std::string& text) {
+                     const std::map<std::string, double> ranks{
+                         {"scarce", 0}, {"typical", 0.5}, {"plentiful", 1}};
+                     if (!ranks.contains(letters_and_digits(text)))
+                       throw BadInput("needs scarce, typical or plentiful");
+                     request_.capacity_rank = ranks.at(letters_and_digits(text));
+                   });
+}
+
+std::vector<record::RunRecord> Planning::gather_runs() {
+  check_size(request_.size);
+  request_.credit_dollars = credits_in(credits_);
+  std::ignore = plan::Filter(request_.only);
+  return measurer_.gather_runs(paths_, request_.size);
+}
+
+plan::Plan Planning::plan_for(const std::vector<record::RunRecord>& runs) {
+  request_.runs = runs;
+  add_custom_offers();
+  std::vector<std::string> warnings;
+  plan::Plan plan = make_plan(request_, plan::current_prices(warnings));
+  for (const std::string& warning : warnings) say("warning: ", warning);
+  return plan;
+}
+
+void Planning::add_custom_offers() {
+  request_.custom_offers.clear();
+  std::vector<std::string> labels;
+  for (const record::RunRecord& run : request_.runs) {
+    if (run.device) labels.push_back(*run.device);
+  }
+  for (const std::string& file : price_files_)
+    std::ranges::move(plan::read_custom_offers(file, labels), std::back_inserter(request_.custom_offers));
+}
+
+ExitCode Planning::exit_code() const {
+  const bool has_failed = paths_.empty() && request_.runs.front().status == record::status::kFailed;
+  return has_failed ? ExitCode::job_failed : ExitCode::success;
+}
+
+void check_replaceable(const std::filesystem::path& path, std::string_view mark, std::string_view kind) {
+  if (std::error_code ignored; std::filesystem::exists(path, ignored)) {
+    ByteSource source = open_file(path);
+    const std::string start = peek(source);
+    if (!start.empty() && start.find(mark) == std::string::npos)
+      throw BadInput("{} exists and is not a {}; choose another --out", path.string(), kind);
+  }
+  if (path.has_parent_path()) make_folder(path.parent_path());
+}
+
+}  // namespace trainfare::cli

@@ -1,0 +1,143 @@
+#include "report/option_text.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cmath>
+
+#include "base/units.h"
+#include "report/run_text.h"
+
+namespace trainfare::report {
+namespace {
+
+using plan::Option;
+
+// Two significant digits: a prediction has no more.
+std::string rough(double value) {
+  return value >= 9.95 ? format_count(std::llround(std::min(value, 1e18))) : fmt::format("{:.2g}", value);
+}
+
+}  // namespace
+
+bool has_measured_time(const Option& option) {
+  return option.prediction.is_measured && option.seconds() <= 1.001 * option.itinerary.billed_seconds.middle;
+}
+
+std::string time_text(const Option& option) {
+  const plan::Range& time = option.itinerary.seconds;
+  constexpr auto kUnits = std::to_array<std::pair<const char*, double>>(
+      {{"years", 365 * 86400}, {"days", 86400}, {"h", 3600}, {"min", 60}, {"s", 1}});
+  const auto* unit = kUnits.begin();
+  while (unit->second > 1 && time.middle < 2 * unit->second) ++unit;
+  if (has_measured_time(option))
+    return fmt::format("{} {} measured", format_figure(time.middle / unit->second), unit->first);
+  if (rough(time.low / unit->second) == rough(time.high / unit->second))
+    return fmt::format("about {} {}", rough(time.middle / unit->second), unit->first);
+  return fmt::format("{} {} ({}-{})", rough(time.middle / unit->second), unit->first,
+                     rough(time.low / unit->second), rough(time.high / unit->second));
+}
+
+std::string dollars_text(double dollars) {
+  return dollars == 0      ? "$0"
+         : dollars < 0.005 ? "<$0.01"
+         : dollars < 0.1   ? fmt::format("${:.2f}", dollars)
+                           : format_dollars(dollars);
+}
+
+std::string machine_text(const Option& option, bool names_instance) {
+  const plan::Offer& offer = option.offer;
+  if (!offer.provider) return "(no price listed)";
+  std::string_view instance = offer.instance ? std::string_view(*offer.instance) : "";
+  const char* spot = offer.market == plan::market::kSpot ? " spot" : "";
+  if (offer.market == plan::market::kOwn)
+    return instance == offer.device ? "own machine" : fmt::format("own: {}", instance);
+  if (option.is_local() || offer.provider == plan::kCustomProvider)
+    return fmt::format("{}{}", instance, spot);
+  if (offer.market == plan::market::kFree) {
+    return fmt::format("{}{}", *offer.provider,
+                       option.itinerary.sittings > 1
+                           ? fmt::format(", {} sittings", format_count(option.itinerary.sittings))
+                           : "");
+  }
+  // Some names only repeat the device, and Azure's prefix says nothing.
+  if (!names_instance || offer.provider == "vast" || offer.provider == "lambda" ||
+      instance.starts_with("tpu"))
+    return *offer.provider + spot;
+  if (constexpr std::string_view kPrefix = "Standard_"; instance.starts_with(kPrefix))
+    instance.remove_prefix(kPrefix.size());
+  return fmt::format("{} {}{}", *offer.provider, instance, spot);
+}
+
+std::string place_text(const Option& option) {
+  const plan::Offer& offer = option.offer;
+  const bool is_listed = offer.price_date.has_value();
+  return fmt::format("{} at {}{}{}", devices_text(offer.device, offer.device_count),
+                     machine_text(option, true), offer.region ? " in " : "",
+                     is_listed ? offer.region.value_or("").substr(0, offer.region.value_or("").find(','))
+                               : offer.region.value_or(""));
+}
+
+std::string cost_text(const Option& option) {
+  if (!option.dollars) return "-";
+  const std::string low = dollars_text(option.dollars->low);
+  const std::string high = dollars_text(option.dollars->high);
+  return dollars_text(option.cost()) +
+         (has_measured_time(option) || low == high ? "" : fmt::format(" ({}-{})", low, high));
+}
+
+std::string limits_text(const plan::Wishes& wishes) {
+  std::string limits = wishes.deadline_seconds ? " within " + format_seconds(*wishes.deadline_seconds) : "";
+  if (wishes.budget_dollars)
+    limits += (limits.empty() ? " within " : " and ") + format_dollars(*wishes.budget_dollars);
+  return limits;
+}
+
+bool is_a_close_fit(const Option& choice, const plan::Wishes& wishes) {
+  return (wishes.deadline_seconds && choice.itinerary.seconds.high > *wishes.deadline_seconds) ||
+         (wishes.budget_dollars && choice.dollars && choice.dollars->high > *wishes.budget_dollars);
+}
+
+std::string choice_title(const Option& choice, const plan::Wishes& wishes) {
+  const std::string limits = limits_text(wishes);
+  const std::string title =
+      wishes.dollars_per_hour_waited
+          ? fmt::format("Best at {} an hour of waiting", format_dollars(*wishes.dollars_per_hour_waited))
+      : wishes.deadline_seconds ? "Cheapest"
+                                : "Fastest";
+  return title + limits + (is_a_close_fit(choice, wishes) || limits.empty() ? "" : ", 9 times in 10");
+}
+
+Footnotes::Footnotes(std::span<const Option* const> rows) {
+  for (const Option* option : rows) {
+    std::ranges::copy_if(option->caveats, std::back_inserter(caveats_),
+                         [&](plan::Caveat caveat) { return std::ranges::count(caveats_, caveat) == 0; });
+  }
+}
+
+std::string Footnotes::marks_of(const Option& option) const {
+  std::string marks;
+  for (std::size_t i = 0; i < caveats_.size(); ++i) {
+    if (option.has(caveats_[i])) marks += static_cast<char>('a' + i);
+  }
+  return marks;
+}
+
+std::vector<std::string> Footnotes::lines() const {
+  std::vector<std::string> lines;
+  lines.reserve(caveats_.size());
+  for (const plan::Caveat caveat : caveats_)
+    lines.push_back(
+        fmt::format("{}: {}", static_cast<char>('a' + lines.size()), wording_of(caveat).sentence));
+  return lines;
+}
+
+std::vector<const Option*> rows_of(const plan::Plan& plan, bool shows_all) {
+  std::vector<const Option*> rows;
+  for (const Option& option : plan.options) {
+    if (shows_all || option.is_shortlisted) rows.push_back(&option);
+  }
+  return rows;
+}
+
+}  // namespace trainfare::report

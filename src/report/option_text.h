@@ -1,0 +1,47 @@
+#pragma once
+
+// The words for a plan's rows, in a terminal and in a report alike.
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "plan/planner.h"
+
+namespace trainfare::report {
+
+// Waiting is a forecast, even where the step was measured.
+bool has_measured_time(const plan::Option& option);
+// "12 s (4.1-48)", all in the unit that suits the middle figure.
+std::string time_text(const plan::Option& option);
+std::string dollars_text(double dollars);
+// "$2.68 ($1.90-$5.80)"
+std::string cost_text(const plan::Option& option);
+// "aws g4dn.xlarge spot"
+std::string machine_text(const plan::Option& option, bool names_instance);
+// "t4 at aws g4dn.xlarge spot in us-east-1"
+std::string place_text(const plan::Option& option);
+
+// " within 8 h and $20.00"
+std::string limits_text(const plan::Wishes& wishes);
+bool is_a_close_fit(const plan::Option& choice, const plan::Wishes& wishes);
+inline constexpr const char* kCloseFit = "It is expected to fit, but the top of its range does not.";
+// "Cheapest within 8 h, 9 times in 10"
+std::string choice_title(const plan::Option& choice, const plan::Wishes& wishes);
+
+// The shortlist, or every row.
+std::vector<const plan::Option*> rows_of(const plan::Plan& plan, bool shows_all);
+
+// A letter for each caveat of some rows.
+class Footnotes {
+ public:
+  explicit Footnotes(std::span<const plan::Option* const> rows);
+
+  [[nodiscard]] std::string marks_of(const plan::Option& option) const;
+  [[nodiscard]] std::vector<std::string> lines() const;
+
+ private:
+  std::vector<plan::Caveat> caveats_;
+};
+
+}  // namespace trainfare::report

@@ -1,0 +1,197 @@
+#include "report/page/contents.h"
+
+#include <fmt/ranges.h>
+
+#include <map>
+
+#include "base/units.h"
+#include "report/option_text.h"
+#include "report/run_text.h"
+
+namespace trainfare::report {
+namespace {
+
+using Cell = Sheet::Cell;
+using plan::Option;
+
+constexpr std::size_t kMostScalings = 4;
+
+template <class Format>
+Cell cell_of(std::optional<double> figure, const Format& format) {
+  return {figure ? format(*figure) : "-", figure};
+}
+
+Cell count_cell(std::int64_t count) { return {format_count(count), static_cast<double>(count)}; }
+std::string times_text(double factor) { return format_figure(factor) + "x"; }
+std::string percent_text(double share) { return format_figure(100 * share) + "%"; }
+const char* source_text(bool is_measured) { return is_measured ? "measured" : "predicted"; }
+
+// "13 h (9.1-28) as predicted, for $2.68 ($1.90-$5.80)"
+std::string outcome_text(const Option& option) {
+  return fmt::format("{}{}",
+                     has_measured_time(option) ? format_seconds(option.seconds()) + " at the measured rate"
+                                               : time_text(option) + " as predicted",
+                     option.dollars ? ", for " + cost_text(option) : "");
+}
+
+std::string where_text(const Option& option) {
+  return option.is_local() ? option.offer.instance.value_or(option.offer.device) : place_text(option);
+}
+
+// A measurement outranks a prediction, and the quickest of several stands for all.
+std::map<std::int64_t, const Option*> options_by_count(const plan::Plan& plan, const std::string& device) {
+  const auto rank = [](const Option* option) {
+    return std::pair(!option->prediction.is_measured, option->prediction.step_seconds.middle);
+  };
+  std::map<std::int64_t, const Option*> by_count;
+  for (const Option& option : plan.options) {
+    if (option.offer.device != device) continue;
+    const Option*& best = by_count[option.offer.device_count];
+    if (best == nullptr || rank(&option) < rank(best)) best = &option;
+  }
+  return by_count;
+}
+
+}  // namespace
+
+std::string title_of(const plan::Plan& plan) {
+  return fmt::format("{}: {}{}", plan.name, plan.work, plan.precision ? " in " + *plan.precision : "");
+}
+
+std::optional<std::int64_t> answer_row(const plan::Plan& plan) {
+  return plan.nearest_miss ? plan.nearest_miss : plan.choice ? plan.choice : plan.cheapest;
+}
+
+std::string answer_of(const plan::Plan& plan) {
+  const Option& first = plan.at(1);
+  const Option& answer = plan.at(answer_row(plan).value_or(1));
+  const std::string verdict = fmt::format("{} takes {}", where_text(answer), outcome_text(answer));
+  if (plan.nearest_miss)
+    return fmt::format("Nothing fits{}; the nearest miss is that {}.", limits_text(plan.wishes), verdict);
+  if (plan.choice) {
+    return fmt::format("{}: {}.{}", choice_title(answer, plan.wishes), verdict,
+                       is_a_close_fit(answer, plan.wishes) ? std::string(" ") + kCloseFit : "");
+  }
+  if (!plan.cheapest) return fmt::format("On {} it takes {}.", where_text(first), outcome_text(first));
+  return fmt::format(
+      "The cheapest to rent is {}, which takes {}{}.", where_text(answer), outcome_text(answer),
+      first.is_local() ? fmt::format("; {} takes {}", where_text(first), outcome_text(first)) : "");
+}
+
+std::vector<Scaling> scaling_of(const plan::Plan& plan) {
+  std::vector<Scaling> scalings;
+  for (const Option* row : rows_of(plan, false)) {
+    const std::string& device = row->offer.device;
+    const std::map<std::int64_t, const Option*> by_count = options_by_count(plan, device);
+    if (by_count.size() < 2 || std::ranges::count(scalings, device, &Scaling::device) > 0) continue;
+    const auto& [fewest, baseline] = *by_count.begin();
+    const double one_device_seconds = baseline->prediction.step_seconds.middle * static_cast<double>(fewest);
+    Scaling& scaling = scalings.emplace_back(Scaling{device});
+    for (const auto& [count, option] : by_count) {
+      const plan::Range& step = option->prediction.step_seconds;
+      scaling.points.push_back({count, one_device_seconds / step.middle, option->prediction.is_measured});
+    }
+    if (scalings.size() == kMostScalings) break;
+  }
+  return scalings;
+}
+
+Sheet options_sheet(const plan::Plan& plan, bool has_all) {
+  const std::vector<const Option*> rows = rows_of(plan, has_all);
+  const Footnotes footnotes(rows);
+  Sheet sheet{.columns = {{"#", true},
+                          {"Machine"},
+                          {"Device"},
+                          {"Time (80% range)", true},
+                          {"Cost (80% range)", true},
+                          {"Step time"},
+                          {"Region"},
+                          {"Notes"}},
+              .notes = footnotes.lines()};
+  for (const Option* option : rows) {
+    sheet.rows.push_back(
+        {{count_cell(option->row),
+          {machine_text(*option, true)},
+          {devices_text(option->offer.device, option->offer.device_count)},
+          {has_measured_time(*option) ? format_seconds(option->seconds()) : time_text(*option),
+           option->seconds()},
+          {cost_text(*option), option->dollars ? std::optional(option->cost()) : std::nullopt},
+          {source_text(option->prediction.is_measured)},
+          {option->offer.region.value_or("")},
+          {footnotes.marks_of(*option)}},
+         option->row == answer_row(plan),
+         !option->is_shortlisted});
+  }
+  return sheet;
+}
+
+Sheet runs_sheet(const Job& job) {
+  Sheet sheet{.columns = {{"Run"},
+                          {"Device"},
+                          {"Step", true},
+                          {"Start-up", true},
+                          {"Whole job", true},
+                          {"Cost", true},
+                          {"Speed-up", true},
+                          {"Accuracy", true}}};
+  for (std::size_t i = 0; i < job.runs.size(); ++i) {
+    const record::RunRecord& run = job.runs[i];
+    const record::ComparedRun& row = job.comparison.rows.at(i);
+    sheet.rows.push_back({{{run.name},
+                           {devices_text(run.device, run.device_count)},
+                           cell_of(run.seconds_per_step, format_seconds),
+                           cell_of(run.startup_seconds, format_seconds),
+                           cell_of(row.seconds, format_seconds),
+                           cell_of(row.cost, format_dollars),
+                           cell_of(row.speedup, times_text),
+                           cell_of(run.accuracy, percent_text)}});
+    if (run.seconds_to_target) {
+      sheet.notes.push_back(with_cost(fmt::format("{} reached {} after {}", run.name,
+                                                  percent_text(run.target_accuracy.value_or(0)),
+                                                  format_seconds(*run.seconds_to_target)),
+                                      run.cost_to_target) +
+                            ".");
+    }
+    if (run.interruptions > 0)
+      sheet.notes.push_back(fmt::format("{} was interrupted {}.", run.name, interruptions_text(run)));
+    for (const std::string& warning : run.warnings)
+      sheet.notes.push_back(fmt::format("{}: {}", run.name, warning));
+  }
+  return sheet;
+}
+
+Sheet scaling_sheet(const plan::Plan& plan) {
+  Sheet sheet{
+      .columns = {{"Device"}, {"Count", true}, {"Speed-up", true}, {"Of linear", true}, {"Step time"}}};
+  for (const Scaling& scaling : scaling_of(plan)) {
+    for (const Scaling::Point& point : scaling.points) {
+      sheet.rows.push_back({{{scaling.device},
+                             count_cell(point.count),
+                             cell_of(point.speedup, times_text),
+                             cell_of(point.speedup / static_cast<double>(point.count), percent_text),
+                             {source_text(point.is_measured)}}});
+    }
+  }
+  return sheet;
+}
+
+std::vector<std::string> assumptions_of(const Job& job) {
+  std::vector<std::string> notes = job.plan.notes;
+  notes.insert(notes.end(), job.assumptions.begin(), job.assumptions.end());
+  std::map<std::string, std::string> dates;
+  for (const Option& option : job.plan.options) {
+    if (option.offer.price_date) dates.emplace(option.offer.provider.value_or(""), *option.offer.price_date);
+  }
+  std::string lists;
+  for (const auto& [provider, date] : dates)
+    lists += fmt::format("{}{} {}", lists.empty() ? "" : ", ", provider, date);
+  if (!lists.empty()) notes.push_back(fmt::format("The price lists' dates: {}.", lists));
+  notes.emplace_back("A range runs from the 10th to the 90th percentile. Costs are in US dollars.");
+  return notes;
+}
+
+std::string colophon() {
+  return fmt::format("Made by trainfare {} on {}.", TRAINFARE_VERSION, plan::today());
+}
+
+}  // namespace trainfare::report

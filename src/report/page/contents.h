@@ -1,0 +1,62 @@
+#pragma once
+
+// What a report says of a job, as plain text. HTML and Markdown each escape it in their own way.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "report/page/report.h"
+
+namespace trainfare::report {
+
+struct Sheet {
+  struct Column {
+    std::string heading;
+    bool has_figures = false;
+  };
+  struct Cell {
+    std::string text;
+    std::optional<double> figure;  // To sort by.
+  };
+  struct Row {
+    std::vector<Cell> cells;
+    bool is_answer = false;
+    bool is_extra = false;  // Not on the shortlist.
+  };
+
+  std::vector<Column> columns;
+  std::vector<Row> rows;
+  std::vector<std::string> notes;
+};
+
+// One kind of device, at each count that was measured or is on offer.
+struct Scaling {
+  struct Point {
+    std::int64_t count = 0;
+    double speedup = 1;  // The fewest devices count as that many times one.
+    bool is_measured = false;
+  };
+
+  std::string device;
+  std::vector<Point> points;
+};
+
+// "deep-mnist: 20,000 steps of 50 in fp32"
+std::string title_of(const plan::Plan& plan);
+// The row that the answer names, if it names a choice.
+std::optional<std::int64_t> answer_row(const plan::Plan& plan);
+// Of the runs' devices and the shortlist's.
+std::vector<Scaling> scaling_of(const plan::Plan& plan);
+
+Sheet options_sheet(const plan::Plan& plan, bool has_all);
+Sheet runs_sheet(const Job& job);
+Sheet scaling_sheet(const plan::Plan& plan);
+std::vector<std::string> assumptions_of(const Job& job);
+// "Made by trainfare 0.1.0 on 2026-12-26."
+std::string colophon();
+
+// What report.js draws, as JSON.
+std::string charts_json(const Job& job);
+
+}  // namespace trainfare::report
