@@ -9,6 +9,7 @@ dependencies:
   - numpy=2.5
   - safetensors=0.8
   - openmpi=5.0
+  - markdown-it-py=4 # reads reports as GitHub would
   - pytest=9.1
   - pytest-xdist=3.8
   - clang-tools=22.1

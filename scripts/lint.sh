@@ -4,16 +4,16 @@ set -eu
 cd "$(dirname "$0")/.."
 PATH="$PWD/.env/dev/bin:$PATH"
 
-cpp_files() { find src tests tools -name '*.cpp' -o -name '*.h'; }
+clang_files() { find src tests tools -name '*.cpp' -o -name '*.h' -o -name '*.js'; }
 
 if [ "${1-}" = --format ]; then
-  cpp_files | xargs clang-format -i
+  clang_files | xargs clang-format -i
   ruff format --quiet .
   ruff check --quiet --select I --fix .
   exit
 fi
 
-cpp_files | xargs clang-format --dry-run --Werror
+clang_files | xargs clang-format --dry-run --Werror
 ruff format --check .
 ruff check .
 mypy

@@ -23,7 +23,11 @@ import pytorch_peer
 
 # Without these, glibc hands PyTorch fresh pages at every step, and page faults would flatter trainfare.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "2000000000", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
-AVX2_PEERS = {"ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2", "XLA_FLAGS": "--xla_cpu_max_isa=AVX2"}
+AVX2_PEERS = {
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+}
 STEPS_A_TURN = {"deep-mnist": 25, "cifar10": 25, "dqn-breakout": 1000, "amoebanet": 3}
 DQN_WARMUP_STEPS = 200
 SETTLE_SECONDS = 0.3  # PyTorch's threads spin for a while after a step.

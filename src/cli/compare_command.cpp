@@ -38,7 +38,7 @@ class CompareCommand final : public Command {
     if (runs.size() == paths_.size() && comparison.jobs.size() == 1) {
       std::string next = "plan";
       for (const std::string& path : paths_) next += " " + shell_word(path);
-      suggest_next(next, is_json_);
+      suggest_next(next + size_options(size_), is_json_);
     }
     return ExitCode::success;
   }

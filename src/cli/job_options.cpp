@@ -38,6 +38,14 @@ void declare_size(Arguments& arguments, record::JobSize& size, const std::string
                    count_into(size.dataset_size, 1, 1000 * kMostSteps));
 }
 
+std::string size_options(const record::JobSize& size) {
+  const auto option = [](const char* name, const auto& value) {
+    return value ? fmt::format(" --{} {}", name, *value) : "";
+  };
+  return option("steps", size.steps) + option("examples", size.examples) + option("epochs", size.epochs) +
+         option("dataset-size", size.dataset_size);
+}
+
 void check_size(const record::JobSize& size) {
   if ((size.steps && (size.examples || size.epochs)) || (size.examples && size.epochs)) {
     throw BadInput("give only one of --steps, --examples and --epochs");

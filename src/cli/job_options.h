@@ -12,6 +12,8 @@
 namespace trainfare::cli {
 
 void declare_size(Arguments& arguments, record::JobSize& size, const std::string& what);
+// As they would be typed: " --steps 60000".
+std::string size_options(const record::JobSize& size);
 // Throws BadInput if it was given twice over.
 void check_size(const record::JobSize& size);
 

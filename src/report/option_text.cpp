@@ -69,13 +69,16 @@ std::string machine_text(const Option& option, bool names_instance) {
   return fmt::format("{} {}{}", *offer.provider, instance, spot);
 }
 
+std::string region_text(const Option& option) {
+  const std::string region = option.offer.region.value_or("");
+  const bool is_listed = option.offer.price_date.has_value();
+  return is_listed ? region.substr(0, region.find(',')) : region;
+}
+
 std::string place_text(const Option& option) {
   const plan::Offer& offer = option.offer;
-  const bool is_listed = offer.price_date.has_value();
   return fmt::format("{} at {}{}{}", devices_text(offer.device, offer.device_count),
-                     machine_text(option, true), offer.region ? " in " : "",
-                     is_listed ? offer.region.value_or("").substr(0, offer.region.value_or("").find(','))
-                               : offer.region.value_or(""));
+                     machine_text(option, true), offer.region ? " in " : "", region_text(option));
 }
 
 std::string cost_text(const Option& option) {

@@ -19,6 +19,8 @@ std::string dollars_text(double dollars);
 std::string cost_text(const plan::Option& option);
 // "aws g4dn.xlarge spot"
 std::string machine_text(const plan::Option& option, bool names_instance);
+// "Sichuan", for a price list's "Sichuan, CN, AS".
+std::string region_text(const plan::Option& option);
 // "t4 at aws g4dn.xlarge spot in us-east-1"
 std::string place_text(const plan::Option& option);
 

@@ -28,7 +28,8 @@ std::size_t display_width(std::string_view text) {
   return width;
 }
 
-enum class LongWord : std::uint8_t { split, keep_whole };
+// A path or an address is for copying.
+enum class LongWord : std::uint8_t { split, keep_paths };
 
 // Removes as much as fits `width`, up to a space if there is one.
 std::string_view take_line(std::string_view& text, std::size_t width, LongWord long_word) {
@@ -40,7 +41,7 @@ std::string_view take_line(std::string_view& text, std::size_t width, LongWord l
     const std::size_t space = text.rfind(' ', end);
     if (space != std::string_view::npos && space > 0) {
       end = space;
-    } else if (long_word == LongWord::keep_whole) {
+    } else if (long_word == LongWord::keep_paths && text.substr(0, end).find('/') != std::string_view::npos) {
       end = std::min(text.find(' ', end), text.size());
     }
   }
@@ -109,7 +110,7 @@ std::string Table::to_text() const {
 std::string wrap(std::string_view paragraph) {
   std::string text;
   do {
-    text.append(take_line(paragraph, kPageColumns, LongWord::keep_whole)).append("\n");
+    text.append(take_line(paragraph, kPageColumns, LongWord::keep_paths)).append("\n");
   } while (!paragraph.empty());
   return text;
 }

@@ -52,6 +52,15 @@ std::map<std::int64_t, const Option*> options_by_count(const plan::Plan& plan, c
   return by_count;
 }
 
+// Whether it is all predicted, and says nothing that `other` does not.
+bool repeats(const Scaling& scaling, const Scaling& other) {
+  return std::ranges::all_of(scaling.points, [&](const Scaling::Point& point) {
+    const auto same = std::ranges::find(other.points, point.count, &Scaling::Point::count);
+    return !point.is_measured && same != other.points.end() &&
+           std::abs((same->speedup / point.speedup) - 1) < 0.02;
+  });
+}
+
 }  // namespace
 
 std::string title_of(const plan::Plan& plan) {
@@ -86,11 +95,16 @@ std::vector<Scaling> scaling_of(const plan::Plan& plan) {
     if (by_count.size() < 2 || std::ranges::count(scalings, device, &Scaling::device) > 0) continue;
     const auto& [fewest, baseline] = *by_count.begin();
     const double one_device_seconds = baseline->prediction.step_seconds.middle * static_cast<double>(fewest);
-    Scaling& scaling = scalings.emplace_back(Scaling{device});
+    Scaling scaling{device};
     for (const auto& [count, option] : by_count) {
       const plan::Range& step = option->prediction.step_seconds;
       scaling.points.push_back({count, one_device_seconds / step.middle, option->prediction.is_measured});
     }
+    // Predictions often agree, and their lines would hide each other.
+    std::erase_if(scalings,
+                  [&](const Scaling& other) { return repeats(other, scaling) && !repeats(scaling, other); });
+    if (std::ranges::none_of(scalings, [&](const Scaling& other) { return repeats(scaling, other); }))
+      scalings.push_back(scaling);
     if (scalings.size() == kMostScalings) break;
   }
   return scalings;
@@ -104,8 +118,8 @@ Sheet options_sheet(const plan::Plan& plan, bool has_all) {
                           {"Device"},
                           {"Time (80% range)", true},
                           {"Cost (80% range)", true},
-                          {"Step time"},
-                          {"Region"},
+                          {"Step time", false, true},
+                          {"Region", false, true},
                           {"Notes"}},
               .notes = footnotes.lines()};
   for (const Option* option : rows) {
@@ -117,7 +131,7 @@ Sheet options_sheet(const plan::Plan& plan, bool has_all) {
            option->seconds()},
           {cost_text(*option), option->dollars ? std::optional(option->cost()) : std::nullopt},
           {source_text(option->prediction.is_measured)},
-          {option->offer.region.value_or("")},
+          {region_text(*option)},
           {footnotes.marks_of(*option)}},
          option->row == answer_row(plan),
          !option->is_shortlisted});
@@ -128,8 +142,8 @@ Sheet options_sheet(const plan::Plan& plan, bool has_all) {
 Sheet runs_sheet(const Job& job) {
   Sheet sheet{.columns = {{"Run"},
                           {"Device"},
-                          {"Step", true},
-                          {"Start-up", true},
+                          {"Step", true, true},
+                          {"Start-up", true, true},
                           {"Whole job", true},
                           {"Cost", true},
                           {"Speed-up", true},

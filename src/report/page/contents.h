@@ -14,6 +14,7 @@ struct Sheet {
   struct Column {
     std::string heading;
     bool has_figures = false;
+    bool is_minor = false;  // Left out on a narrow screen.
   };
   struct Cell {
     std::string text;
@@ -46,7 +47,7 @@ struct Scaling {
 std::string title_of(const plan::Plan& plan);
 // The row that the answer names, if it names a choice.
 std::optional<std::int64_t> answer_row(const plan::Plan& plan);
-// Of the runs' devices and the shortlist's.
+// Of the runs' devices and the shortlist's, leaving out those that are predicted to scale as another does.
 std::vector<Scaling> scaling_of(const plan::Plan& plan);
 
 Sheet options_sheet(const plan::Plan& plan, bool has_all);

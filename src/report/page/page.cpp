@@ -38,8 +38,10 @@ std::string html_list(const std::vector<std::string>& notes) {
 
 std::string html_table(const Sheet& sheet) {
   if (sheet.rows.empty()) return "";
-  const auto class_of = [&](std::size_t column) {
-    return sheet.columns[column].has_figures ? R"( class="figure")" : "";
+  const auto class_of = [&](std::size_t i) {
+    const Sheet::Column& column = sheet.columns[i];
+    return fmt::format(R"( class="{}{}")", column.has_figures ? "figure" : "words",
+                       column.is_minor ? " minor" : "");
   };
   std::string markup = R"(<div class="scrolls"><table><thead><tr>)";
   for (std::size_t i = 0; i < sheet.columns.size(); ++i)

@@ -31,19 +31,24 @@
         type: 'log',
         range: [Math.log10(hasFree ? free / 1.4 : least / 1.4), Math.log10(most * 1.4)],
         tickvals: [free, ...ticks],
-        ticktext: ['free', ...ticks.map(tick => '$' + figure(tick))],
+        ticktext:
+            ['free', ...ticks.map(tick => '$' + (tick >= 0.1 && tick < 1 ? tick.toFixed(2) : figure(tick)))],
       }),
     };
   }
 
   function timeAxis(options, deadline) {
-    const [least, most] = span([...options.flatMap(o => o.shortlisted ? o.seconds : o.seconds[0]), deadline].filter(Boolean));
-    const all = [[1, 3, 10, 30], [1, 3, 10, 30], [1, 3, 10], [1, 3, 10, 30, 100, 300, 1000, 3000, 10000]].flatMap(
-        (counts, i) => counts.map(count => [count * [1, 60, 3600, 86400][i], `${count} ${['s', 'min', 'h', 'd'][i]}`]));
+    const [least, most] =
+        span([...options.flatMap(o => o.shortlisted ? o.seconds : o.seconds[0]), deadline].filter(Boolean));
+    const all =
+        [[1, 3, 10, 30], [1, 3, 10, 30], [1, 3, 10], [1, 3, 10, 30, 100, 300, 1000, 3000, 10000]].flatMap(
+            (counts, i) => counts.map(
+                count => [count * [1, 60, 3600, 86400][i], `${count} ${['s', 'min', 'h', 'd'][i]}`]));
     const ticks = all.filter(([seconds]) => seconds > least / 1.4 && seconds < most * 1.4);
     const shown = ticks.filter((_, i) => i % Math.ceil(ticks.length / 8) === 0);
     const range = [Math.log10(least / 1.4), Math.log10(most * 1.4)];
-    const named = shown.length > 1 ? {tickvals: shown.map(t => t[0]), ticktext: shown.map(t => t[1])} : {ticksuffix: ' s'};
+    const named = shown.length > 1 ? {tickvals: shown.map(t => t[0]), ticktext: shown.map(t => t[1])} :
+                                     {ticksuffix: ' s'};
     return axis('Time', {type: 'log', range, ...named});
   }
 
@@ -85,11 +90,21 @@
       xaxis,
       yaxis: cost.layout,
       traces: [
-        points('Other options', predicted.filter(o => !o.shortlisted), {marker: {color: theme.faint, size: 5, opacity: 0.4, symbol: 'circle-open'}}),
-        points('Frontier', frontier, {mode: 'lines', hoverinfo: 'skip', line: {color: theme.predicted, width: 1.5}}),
-        listed('Predicted', predicted.filter(o => o.shortlisted), {color: theme.paper, size: 9, line: {color: theme.predicted, width: 2}}),
-        listed('Measured', options.filter(o => o.measured), {color: theme.measured, size: 12, symbol: 'diamond'}),
-        points('The answer', options.filter(o => o.answer), {marker: {color: theme.ink, size: 22, symbol: 'circle-open'}}),
+        points(
+            'Other options', predicted.filter(o => !o.shortlisted),
+            {marker: {color: theme.faint, size: 5, opacity: 0.4, symbol: 'circle-open'}}),
+        points(
+            'Frontier', frontier,
+            {mode: 'lines', hoverinfo: 'skip', line: {color: theme.predicted, width: 1.5}}),
+        listed(
+            'Predicted', predicted.filter(o => o.shortlisted),
+            {color: theme.paper, size: 9, line: {color: theme.predicted, width: 2}}),
+        listed(
+            'Measured', options.filter(o => o.measured),
+            {color: theme.measured, size: 12, symbol: 'diamond'}),
+        points(
+            'The answer', options.filter(o => o.answer),
+            {marker: {color: theme.ink, size: 22, symbol: 'circle-open'}}),
         rule('Deadline', deadline ? [deadline, deadline] : [], up, theme.measured),
         rule('Budget', budget ? across : [], [budget, budget], theme.ink),
       ],
@@ -123,7 +138,9 @@
       yaxis: axis(`${stepUnit} for each ${short(run.unit)}`, {range: [0, top]}),
       traces: [
         bands('Start-up', theme.faint, startups.filter(([, seconds]) => seconds > 0)),
-        bands('Pauses', theme.predicted, run.laps.filter(lap => lap.pause > 0).map(lap => [lap.until - lap.pause, lap.pause])),
+        bands(
+            'Pauses', theme.predicted,
+            run.laps.filter(lap => lap.pause > 0).map(lap => [lap.until - lap.pause, lap.pause])),
         {
           name: 'Step',
           mode: laps.length > 1 ? 'lines' : 'markers',
@@ -132,7 +149,9 @@
           line: {color: theme.measured, width: 2},
           hoverinfo: 'x+y',
         },
-        rule('Steady rate', [run.startup / length, end / length], Array(2).fill(run.steady / stepLength), theme.ink),
+        rule(
+            'Steady rate', [run.startup / length, end / length], Array(2).fill(run.steady / stepLength),
+            theme.ink),
       ],
     };
   }
@@ -165,24 +184,32 @@
     };
     return [
       ...chart('time', axis(`Time, in ${unit}`), point => point.seconds / length, run => short(run.name)),
-      ...chart('dollars', axis('Spent', {tickformat: '$,.3~r', nticks: 6}), point => point.dollars,
-               run => short(run.name) + (run.electricity ? ' (electricity, assumed)' : '')),
+      ...chart(
+          'dollars', axis('Spent', {tickformat: '$,.3~r', nticks: 6}), point => point.dollars,
+          run => short(run.name) + (run.electricity ? ' (electricity, assumed)' : '')),
     ];
   }
 
   function scalingCharts({scaling}, theme) {
     const counts = [...new Set(scaling.flatMap(({points}) => points.map(point => point.count)))];
-    const ticks = {type: 'log', tickvals: [...new Set([1, ...counts])].filter(count => counts.length < 9 || Number.isInteger(Math.log2(count)))};
-    const traces = scaling.map(({device, points}, index) => ({
-      name: short(device),
-      mode: 'lines+markers',
-      x: points.map(point => point.count),
-      y: points.map(point => point.speedup),
-      line: {color: colourOf(index), width: 1.5},
-      marker: {size: 10, symbol: points.map(point => point.measured ? 'diamond' : 'circle-open')},
-      hovertext: points.map(point => `${point.count} x ${short(device)}: ${figure(point.speedup)}x, ${point.measured ? 'measured' : 'predicted'}`),
-      hoverinfo: 'text',
-    }));
+    const ticks = {
+      type: 'log',
+      tickvals: [...new Set([1, ...counts])].filter(
+          count => counts.length < 9 || Number.isInteger(Math.log2(count)))
+    };
+    const traces = scaling.map(
+        ({device, points}, index) => ({
+          name: short(device),
+          mode: 'lines+markers',
+          x: points.map(point => point.count),
+          y: points.map(point => point.speedup),
+          line: {color: colourOf(index), width: 1.5},
+          marker: {size: 10, symbol: points.map(point => point.measured ? 'diamond' : 'circle-open')},
+          hovertext: points.map(
+              point => `${point.count} x ${short(device)}: ${figure(point.speedup)}x, ${
+                  point.measured ? 'measured' : 'predicted'}`),
+          hoverinfo: 'text',
+        }));
     return [{
       title: 'Speed-up by device count',
       note: 'Diamonds are measured, and circles predicted.',
@@ -206,7 +233,8 @@
   }
 
   function plot(Plotly, holder, chart, theme) {
-    const make = (parent, tag, text) => Object.assign(parent.appendChild(document.createElement(tag)), {textContent: text});
+    const make = (parent, tag, text) =>
+        Object.assign(parent.appendChild(document.createElement(tag)), {textContent: text});
     const frame = make(holder, 'figure', '');
     make(make(frame, 'figcaption', chart.title), 'span', chart.note);
     const canvas = make(frame, 'div', '');
@@ -227,7 +255,8 @@
       yaxis: {...ruled, ...chart.yaxis},
     };
     const traces = chart.traces.filter(trace => trace.x.length);
-    return () => Plotly.newPlot(canvas, traces, layout, {displayModeBar: false, responsive: true, typesetMath: false});
+    return () => Plotly.newPlot(
+               canvas, traces, layout, {displayModeBar: false, responsive: true, typesetMath: false});
   }
 
   function draw(Plotly, article) {
@@ -254,15 +283,20 @@
     for (const other of heading.parentElement.children) other.ariaSort = null;
     heading.ariaSort = sign > 0 ? 'ascending' : 'descending';
     const body = heading.closest('table').tBodies[0];
-    const order = (a, b) => !heading.matches('.figure') ? sign * a.textContent.localeCompare(b.textContent, 'en', {numeric: true}) :
-        a.dataset.figure && b.dataset.figure ? sign * (a.dataset.figure - b.dataset.figure) : !a.dataset.figure - !b.dataset.figure;
-    body.append(...[...body.rows].sort((a, b) => order(a.cells[heading.cellIndex], b.cells[heading.cellIndex])));
+    const order = (a, b) => !heading.matches('.figure') ?
+        sign * a.textContent.localeCompare(b.textContent, 'en', {numeric: true}) :
+        a.dataset.figure && b.dataset.figure ? sign * (a.dataset.figure - b.dataset.figure) :
+                                               !a.dataset.figure - !b.dataset.figure;
+    body.append(
+        ...[...body.rows].sort((a, b) => order(a.cells[heading.cellIndex], b.cells[heading.cellIndex])));
   }
 
   // As a module of its own, so that it leaves a notebook's loader alone.
   async function unpackPlotly(report) {
-    const bytes = Uint8Array.from(atob(report.querySelector(':scope > script').textContent), letter => letter.charCodeAt(0));
-    const source = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream('gzip'))).text();
+    const bytes = Uint8Array.from(
+        atob(report.querySelector(':scope > script').textContent), letter => letter.charCodeAt(0));
+    const source =
+        await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream('gzip'))).text();
     const module = {exports: {}};
     new Function('module', 'define', source)(module);
     return module.exports;
@@ -271,9 +305,11 @@
   for (const report of document.querySelectorAll('.trainfare-report')) {
     if (report.dataset.state) continue;
     report.dataset.state = 'drawing';
-    for (const heading of report.querySelectorAll('th')) heading.addEventListener('click', () => sortBy(heading));
+    for (const heading of report.querySelectorAll('th'))
+      heading.addEventListener('click', () => sortBy(heading));
     const Plotly = await unpackPlotly(report);
-    const drawAll = () => Promise.all([...report.querySelectorAll('article')].map(article => draw(Plotly, article)));
+    const drawAll = () =>
+        Promise.all([...report.querySelectorAll('article')].map(article => draw(Plotly, article)));
     await drawAll();
     matchMedia('(prefers-color-scheme: dark)').addEventListener('change', drawAll);
     report.dataset.state = 'drawn';
