@@ -14,7 +14,7 @@ from stores import S3Store
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")])
 # These build and install, which test_package.py covers, or need an accelerator.
 OTHER_PROGRAMS = re.compile(
-    r"make |pip |tar |cmake |export |tensorboard |python tools/|TRAINFARE_TEST_DEVICE="
+    r"cd |make |pip |tar |cmake |export |tensorboard |python tools/|TRAINFARE_TEST_DEVICE="
 )
 SCRIPT = """
 import pathlib, time

@@ -306,7 +306,7 @@ def test_agrees_with_pytorch(tmp_path, case, variant):
             actual = driver.get(f"gradient.{name}", expected.shape, dtype if name == "x" else torch.float32)
             errors[name] = oracle.relative_error(actual, expected)
     assert errors.pop("y") < tolerance
-    # Spectra in bf16 round values that the reference has exactly, so a few gates and winners come out otherwise.
+    # Spectra in bf16 round what the reference has exactly, so a few gates and winners come out otherwise.
     if precision == "bf16" and case == "fourier, relu, pool":
         tolerance = 0.1
     assert all(error < tolerance for error in errors.values()), errors

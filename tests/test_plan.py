@@ -265,3 +265,16 @@ def test_every_known_device_can_have_a_row(trainfare, plan):
     assert {o["device"] for o in options if o["shortlisted"] and o["device_count"] == 1} == set(ids)
     assert [o["cost"] for o in options if o["device"] == "gtx-1060"] == [None]
     assert "h100-80gb-sxm" in trainfare.run("devices").stdout
+
+
+def test_an_answer_that_needs_more_devices_comes_with_one_that_does_not(trainfare):
+    job = ["plan", "--took", "50h", "--steps", "600k", "--on", "T4"]
+    plan = trainfare.json(*job, "--budget", 20, "--out", "plan.json")
+    choice, plain = (plan["options"][plan[name] - 1] for name in ["choice", "as_it_stands"])
+    assert (choice["device_count"] > 1, plain["device_count"], plain["cost_high"] <= 20) == (True, 1, True)
+    assert (
+        f"Best without data-parallel code: row {plain['row']}," in trainfare.run(*job, "--budget", 20).stdout
+    )
+    launch = ["launch", "skypilot", "--plan", "plan.json", "--checkpoints", "out", "--dry-run", "--", "true"]
+    assert f"Row {plain['row']}:" in trainfare.run(*launch).stderr
+    assert trainfare.json(*job, "--only", "k80,t4", "--hour-value", 0)["as_it_stands"] is None

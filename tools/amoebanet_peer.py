@@ -66,10 +66,10 @@ class AmoebaNet:
         return functional.conv2d(x, weights, stride=stride, padding=(rows[0], columns[0]))
 
     def normalize(self, name: str, x: Tensor) -> Tensor:
-        parts = [
+        mean, variance, scale, offset = (
             self.tensor(f"{name}.{part}", x, x.shape[1]) for part in ["mean", "variance", "scale", "offset"]
-        ]
-        return functional.batch_norm(x, *parts, training=self.is_training, momentum=0.1, eps=1e-5)
+        )
+        return functional.batch_norm(x, mean, variance, scale, offset, self.is_training, 0.1, 1e-5)
 
     def unit(
         self,

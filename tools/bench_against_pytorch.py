@@ -91,9 +91,7 @@ def main(program: str, rounds: str = "7", *workloads: str) -> None:
 
     print(f"{machine['cpu']}, {machine['cores']} cores, {machine['instruction_set']}")
     print(f"Milliseconds a step: medians of {rounds} turns\n")
-    print(
-        "| Workload | Precision | trainfare | PyTorch eager | channels-last | compiled | JAX | Ratio (range) |"
-    )
+    print("| Workload | Precision | trainfare | PyTorch eager | channels-last | compiled | JAX | Ratio |")
     print("|---|---|--:|--:|--:|--:|--:|--:|", flush=True)
     for workload in workloads or STEPS_A_TURN:
         has_bf16 = machine["has_native_bf16"] and workload != "dqn-breakout"

@@ -27,7 +27,7 @@ class LaunchSkypilotCommand final : public Command {
 
   void declare(Arguments& arguments) override {
     arguments.option({"--plan", "FILE", "From trainfare plan --out"}, text_into(plan_));
-    arguments.option({"--row", "N", "The row to rent (default: the plan's choice, or its cheapest)"},
+    arguments.option({"--row", "N", "The row to rent (default: the plan's answer for the code as it stands)"},
                      count_into(row_, 1, 1'000'000));
     arguments.option({"--setup", "COMMAND", "A shell command that prepares each new machine"},
                      text_into(job_.setup));

@@ -108,6 +108,14 @@ void choose(Plan& plan, bool considers_porting) {
                   [&](const Option& option) { return overshoot(option, plan.wishes, &Range::middle); })
           : nullptr;
 
+  const auto needs_no_change = [](const Option& option) { return !option.has(Caveat::several_devices); };
+  Option* as_it_stands = nullptr;
+  if (const Option* answer = plan.wishes.are_given() ? choice : cheapest;
+      answer != nullptr && !needs_no_change(*answer)) {
+    as_it_stands = choice != nullptr ? wished_for(those(fitting, needs_no_change), plan.wishes)
+                                     : least(those(rentals, needs_no_change), by_cost);
+  }
+
   // Many scripts use one device and cannot resume, and many employers allow only the large clouds.
   const Options plain = those(rentals, [](const Option& option) {
     return option.offer.device_count == 1 && option.offer.market != market::kSpot;
@@ -120,8 +128,8 @@ void choose(Plan& plan, bool considers_porting) {
   for (Option* option : frontier_of(those(usable, std::mem_fn(&Option::is_rental))))
     option->is_on_frontier = true;
   Options shortlist = most_distinct_of(frontier_of(rentals));
-  shortlist.insert(shortlist.end(), {fastest, choice, miss, fastest_of(plain), least(large, by_cost),
-                                     least(plain_and_large, by_cost)});
+  shortlist.insert(shortlist.end(), {fastest, choice, miss, as_it_stands, fastest_of(plain),
+                                     least(large, by_cost), least(plain_and_large, by_cost)});
   for (Option* option : shortlist) {
     if (option != nullptr) option->is_shortlisted = true;
   }
@@ -140,6 +148,7 @@ void choose(Plan& plan, bool considers_porting) {
   plan.fastest = row_of(fastest);
   plan.choice = row_of(choice);
   plan.nearest_miss = row_of(miss);
+  plan.as_it_stands = row_of(as_it_stands);
   std::ranges::sort(plan.options, {}, &Option::row);
 }
 

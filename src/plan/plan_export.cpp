@@ -82,6 +82,7 @@ void fields(const Plan& plan, auto field) {
   field("fastest", plan.fastest);
   field("choice", plan.choice);
   field("nearest_miss", plan.nearest_miss);
+  field("as_it_stands", plan.as_it_stands);
   field("break_even_hours", plan.break_even_hours);
   field("left_out_for_memory", plan.left_out_for_memory);
   field("notes", plan.notes);

@@ -80,6 +80,8 @@ struct Plan {
   std::optional<std::int64_t> fastest;
   std::optional<std::int64_t> choice;        // By the wishes, if there are any.
   std::optional<std::int64_t> nearest_miss;  // If nothing meets them.
+  // Where the choice, or else the cheapest, needs data-parallel code: the same among rows that do not.
+  std::optional<std::int64_t> as_it_stands;
 
   std::optional<double> break_even_hours;
   std::vector<std::string> left_out_for_memory;

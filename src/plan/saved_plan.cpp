@@ -32,6 +32,7 @@ struct SavedPlan {
   int format = 0;
   std::optional<std::int64_t> choice;
   std::optional<std::int64_t> cheapest;
+  std::optional<std::int64_t> as_it_stands;
   std::vector<SavedRow> options;
 };
 
@@ -39,6 +40,7 @@ void fields(SavedPlan& plan, auto field) {
   field("format", plan.format);
   field("choice", plan.choice);
   field("cheapest", plan.cheapest);
+  field("as_it_stands", plan.as_it_stands);
   field("options", plan.options);
 }
 
@@ -57,7 +59,7 @@ SavedRow load_row(const std::filesystem::path& plan, std::optional<std::int64_t>
     throw BadInput("cannot use {} as a plan: {}. `trainfare plan ... --out FILE` writes one", plan.string(),
                    error.what());
   }
-  if (!row) row = saved.choice ? saved.choice : saved.cheapest;
+  if (!row) row = saved.as_it_stands ? saved.as_it_stands : saved.choice ? saved.choice : saved.cheapest;
   const auto found = std::ranges::find(saved.options, row.value_or(0), &SavedRow::row);
   if (found == saved.options.end())
     throw BadInput("--row needs a row of the plan, from 1 to {}", saved.options.size());

@@ -56,6 +56,10 @@ std::string plan_text(const plan::Plan& plan, bool shows_all) {
     if (plan.cheapest) text += verdict("Cheapest to rent", plan.at(*plan.cheapest));
     if (plan.fastest) text += verdict("Fastest", plan.at(*plan.fastest));
   }
+  if (plan.as_it_stands) {
+    text += verdict(fmt::format("{} without data-parallel code", plan.choice ? "Best" : "Cheapest"),
+                    plan.at(*plan.as_it_stands));
+  }
   if (!text.ends_with("\n\n")) text += "\n";
   for (const std::string& line : footnotes.lines()) text += wrap(line);
   for (const std::string& note : plan.notes) text += wrap(printable(note));

@@ -61,17 +61,7 @@ bool repeats(const Scaling& scaling, const Scaling& other) {
   });
 }
 
-}  // namespace
-
-std::string title_of(const plan::Plan& plan) {
-  return fmt::format("{}: {}{}", plan.name, plan.work, plan.precision ? " in " + *plan.precision : "");
-}
-
-std::optional<std::int64_t> answer_row(const plan::Plan& plan) {
-  return plan.nearest_miss ? plan.nearest_miss : plan.choice ? plan.choice : plan.cheapest;
-}
-
-std::string answer_of(const plan::Plan& plan) {
+std::string main_answer_of(const plan::Plan& plan) {
   const Option& first = plan.at(1);
   const Option& answer = plan.at(answer_row(plan).value_or(1));
   const std::string verdict = fmt::format("{} takes {}", where_text(answer), outcome_text(answer));
@@ -85,6 +75,23 @@ std::string answer_of(const plan::Plan& plan) {
   return fmt::format(
       "The cheapest to rent is {}, which takes {}{}.", where_text(answer), outcome_text(answer),
       first.is_local() ? fmt::format("; {} takes {}", where_text(first), outcome_text(first)) : "");
+}
+
+}  // namespace
+
+std::string title_of(const plan::Plan& plan) {
+  return fmt::format("{}: {}{}", plan.name, plan.work, plan.precision ? " in " + *plan.precision : "");
+}
+
+std::optional<std::int64_t> answer_row(const plan::Plan& plan) {
+  return plan.nearest_miss ? plan.nearest_miss : plan.choice ? plan.choice : plan.cheapest;
+}
+
+std::string answer_of(const plan::Plan& plan) {
+  if (!plan.as_it_stands) return main_answer_of(plan);
+  const Option& option = plan.at(*plan.as_it_stands);
+  return fmt::format("{} Without data-parallel code, {} takes {}.", main_answer_of(plan), where_text(option),
+                     outcome_text(option));
 }
 
 std::vector<Scaling> scaling_of(const plan::Plan& plan) {
