@@ -9,7 +9,7 @@ trainfare_module(backend
           cpu/lower_pointwise.cpp cpu/lower_pools.cpp cpu/lower_sparse.cpp cpu/lower_update.cpp cpu/lowering.cpp
           cpu/machine.cpp cpu/memory.cpp cpu/pipeline.cpp cpu/state.cpp cpu/thread_pool.cpp
           pjrt/client.cpp pjrt/hlo.cpp pjrt/installation.cpp pjrt/pjrt_backend.cpp pjrt/plugin.cpp
-          pjrt/print_entry.cpp pjrt/print_operations.cpp
+          pjrt/print_entry.cpp pjrt/print_operations.cpp pjrt/print_random.cpp
   HOT ${vector_kernels} cpu/kernels/augment.cpp cpu/kernels/dense.cpp cpu/kernels/loss.cpp
   USES graph
   LIBRARIES DNNL::dnnl hwy::hwy pjrt Threads::Threads

@@ -114,7 +114,7 @@ void transform_frame(const Patch& patch, const Spectra& operand) {
 template <int kSize, class T>
 HWY_NOINLINE HWY_FLATTEN void restore_columns(const T* product, const Spectra layout, std::int64_t channels,
                                               Halfway<kSize>& halfway) {
-  constexpr std::int64_t kPerWord = sizeof(Word) / sizeof(T);
+  constexpr std::int64_t kPerWord = sizeof(T) == sizeof(Word) ? 1 : 2;
   const auto take = [&](const T* from) HWY_ATTR {
     __builtin_prefetch(from + (layout.row_words * kPerWord), 0, 2);
     return load(from);
