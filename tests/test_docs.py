@@ -91,7 +91,7 @@ def test_commands_work_and_print_what_is_shown(reader, tmp_path, page):
         (tmp_path / "out/step.pt").unlink(missing_ok=True)
         printed = iter(reader.run(*shortened(words[1:])).stdout.splitlines())
         for line in shown:
-            assert line in printed, command
+            assert line == "..." or line in printed, command
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -9,7 +9,7 @@ import pytest
 
 from clusters import MPICH, OPEN_MPI, need_program, need_root, ranks_below, under
 from program import wait_for
-from runs import assert_same_training
+from runs import assert_same_training, assert_same_training_but_for_flips
 
 MNIST = ["train", "deep-mnist", "--data", "sample", "--threads", 1]
 CIFAR = ["train", "cifar10", "--data", "synthetic", "--threads", 1]
@@ -21,22 +21,28 @@ CIFAR = ["train", "cifar10", "--data", "synthetic", "--threads", 1]
     ids=["even", "uneven", "three"],
 )
 def test_ranks_train_as_one_does(trainfare, ranks, job):
-    trainfare.run(*job, "--steps", 10, "--out", "one")
-    with under(trainfare, MPICH, "-n", ranks):
-        result = trainfare.run(*job, "--steps", 10, "--out", "many", "--json")
-    assert json.loads(result.stdout)["device_count"] == ranks
-    assert result.stderr.count("Training") == 1
-    assert_same_training(trainfare.folder / "one", trainfare.folder / "many")
+    def train(seed):
+        trainfare.run(*job, "--steps", 10, "--seed", seed, "--out", f"one-{seed}")
+        with under(trainfare, MPICH, "-n", ranks):
+            result = trainfare.run(*job, "--steps", 10, "--seed", seed, "--out", f"many-{seed}", "--json")
+        assert json.loads(result.stdout)["device_count"] == ranks
+        assert result.stderr.count("Training") == 1
+        return trainfare.folder / f"one-{seed}", trainfare.folder / f"many-{seed}"
+
+    assert_same_training_but_for_flips(train)
 
 
 def test_resumes_on_another_number_of_ranks(trainfare):
-    trainfare.run(*MNIST, "--steps", 9, "--out", "one")
-    for ranks, steps in [(2, 3), (1, 6), (3, 9)]:
-        with under(trainfare, MPICH, "-n", ranks):
-            result = trainfare.run(*MNIST, "--steps", steps, "--out", "many")
-    assert "3 ranks" in result.stderr
-    assert "not bit for bit" in result.stderr
-    assert_same_training(trainfare.folder / "one", trainfare.folder / "many")
+    def train(seed):
+        trainfare.run(*MNIST, "--steps", 9, "--seed", seed, "--out", f"one-{seed}")
+        for ranks, steps in [(2, 3), (1, 6), (3, 9)]:
+            with under(trainfare, MPICH, "-n", ranks):
+                result = trainfare.run(*MNIST, "--steps", steps, "--seed", seed, "--out", f"many-{seed}")
+        assert "3 ranks" in result.stderr
+        assert "not bit for bit" in result.stderr
+        return trainfare.folder / f"one-{seed}", trainfare.folder / f"many-{seed}"
+
+    assert_same_training_but_for_flips(train)
 
 
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGTERM])

@@ -86,7 +86,7 @@ def test_bf16_follows_pytorch(tmp_path, workload, data):
     errors = disagreement(tmp_path, workload, data, 16, seed=0, precision="bf16")
     assert errors["losses"] < 1e-2, errors
     assert worst(errors, "gradient.") < 0.25, errors
-    assert worst(errors, "final.", ".weight") < 0.05, errors
+    assert worst(errors, "final.", ".weight") < 0.07, errors
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])

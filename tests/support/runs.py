@@ -17,3 +17,18 @@ def assert_same_training(one, other, tolerance=1e-5):
     wanted, found = (load_file(folder / "model.safetensors") for folder in [one, other])
     for name, weights in wanted.items():
         assert np.abs(found[name] - weights).mean() < tolerance * max(0.1, np.abs(weights).mean()), name
+
+
+def assert_same_training_but_for_flips(train, seeds=4):
+    """`train(seed)` gives two runs' folders. For some seeds, rounding flips a pool or a ReLU.
+
+    A mistake spoils every seed, so each must agree roughly, and one closely.
+    """
+    for seed in range(seeds):
+        folders = train(seed)
+        assert_same_training(*folders, tolerance=1e-3)
+        try:
+            return assert_same_training(*folders)
+        except AssertionError:
+            if seed == seeds - 1:
+                raise
