@@ -8,9 +8,10 @@ cd "$(dirname "$0")/.."
 environment=$PWD/.env/build
 PATH="$environment/bin:$PATH"
 
-mkdir "$stage/bin" "$stage/lib" "$stage/licenses"
+mkdir "$stage/bin" "$stage/lib" "$stage/licenses" "$stage/examples"
 cp build/trainfare "$stage/bin/"
-cp -R README.md LICENSE NOTICE docs examples "$stage/"
+cp -R README.md LICENSE NOTICE docs "$stage/"
+cp examples/*.md examples/*.py examples/*.ipynb "$stage/examples/"
 
 # The worker is under the GPL, so its source goes with it. The ROMs do not.
 if [ -e build/trainfare-atari ]; then
@@ -34,6 +35,10 @@ done
 # Copies the licences of the conda package that a file in conda-meta describes.
 copy_licenses() {
   source=$(sed -n 's/.*"extracted_package_dir": *"\([^"]*\)".*/\1/p' "$1")/info/licenses
+  if [ ! -d "${source%/licenses}" ]; then
+    echo "The licences were in conda's package cache, which is gone. Remove .env/build and try again." >&2
+    exit 1
+  fi
   target=$stage/licenses/$(basename "$1" .json)
   if [ -d "$source" ] && [ ! -d "$target" ]; then cp -RL "$source" "$target"; fi
   grep -h '"license":' "$1" | sed "s/.*: *\"\(.*\)\".*/$(basename "$1" .json): \1/" >>"$stage/licenses/INDEX"

@@ -12,7 +12,7 @@ from program import PJRT, ROOT
 from stores import S3Store
 
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")])
-# These build and install, which test_package.py covers, or need an accelerator.
+# These build, install or serve, or need an accelerator.
 OTHER_PROGRAMS = re.compile(
     r"cd |make |pip |tar |cmake |export |tensorboard |python tools/|TRAINFARE_TEST_DEVICE="
 )

@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 
 import oracle
 from agent import Agent
+from browser import chromium, opened
 from program import PJRT, PROGRAM, ROOT, Program, wait_for
 
 KNOBS = {"learning-starts": 30, "explore-steps": 60, "target-every": 20, "replay-size": 40}
@@ -202,3 +203,20 @@ def test_a_plan_knows_what_no_device_shortens(trainfare):
     assert own["seconds"] == pytest.approx(750)
     assert min(option["seconds_per_step_low"] for option in plan["options"]) > 0.005
     assert "gains at most 2.0 times" in " ".join(plan["notes"])
+
+
+def test_the_player_steps_plays_and_pauses_in_a_browser(trainfare, tmp_path):
+    trainfare.run(*QUICK, "--steps", 10, "--out", "run")
+    trainfare.run("play", "run", "--episodes", 1, "--epsilon", 1, "--frames", 60, "--out", "replay.html")
+    with chromium() as browser, opened(browser, tmp_path / "replay.html") as page:
+        screen = "document.querySelector('canvas').toDataURL()"
+        first = page.evaluate(screen)
+        page.click(".step")
+        assert page.inner_text("output").startswith("Step 1 of 59")
+        page.select_option("select", "8")
+        page.click(".toggle")
+        page.wait_for_selector("output:has-text('Step 59 of')")
+        assert page.inner_text(".toggle") == "Play"
+        assert page.evaluate(screen) != first
+        page.fill("input", "0")
+        assert page.evaluate(screen) == first

@@ -100,3 +100,8 @@ def test_stable_baselines3(trainfare):
 def test_names_what_is_wrong(trainfare, text, message):
     (trainfare.folder / "history.csv").write_text(text)
     assert message in trainfare.error("measure", "history.csv")
+
+
+def test_a_rate_keeps_its_unit(trainfare):
+    rows = "".join(f"{step},120\n" for step in range(10, 300, 10))
+    assert trainfare.measure("step,steps/min\n" + rows)["seconds_per_step"] == pytest.approx(0.5)

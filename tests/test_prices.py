@@ -72,6 +72,7 @@ def test_a_spreadsheet_as_people_save_it(offers, way):
     [
         ("name,device,count,price\nbox,T4,1,€0.45\n", "line 2: '€0.45' is in €"),
         ("name,device,count,price (EUR)\nbox,T4,1,0.45\n", "is in EUR"),
+        ("name,device,count,price_eur\nbox,T4,1,0.45\n", "is in eur"),
         ("name,device,count,price\nbox,T4,1,0,45\n", "line 2 has 5 cells"),
         ('name,device,count,price\nbox,T4,1,"1,250"\n', "decimal comma or a thousands comma"),
         ("name,device,count,price\nbox,RXT 3090,1,1\n", "did you mean rtx-3090?"),

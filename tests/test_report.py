@@ -164,3 +164,9 @@ def test_a_runs_laps_add_up_over_its_stretches(trainfare, tmp_path):
     assert sum(lap["pause_seconds"] for lap in laps) >= run["evaluation_seconds"]
     assert [lap["until_seconds"] for lap in laps] == sorted(lap["until_seconds"] for lap in laps)
     assert laps[-1]["until_seconds"] <= run["seconds"]
+
+
+def test_the_answer_says_when_the_length_is_unknown(trainfare, runs):
+    assert trainfare.run("report", "one").stdout.startswith(
+        "The job's length is unknown, so this is for 1,000"
+    )

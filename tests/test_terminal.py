@@ -80,6 +80,7 @@ def test_a_shell_completes(tmp_path, shell, script):
 def test_only_a_terminal_that_wants_colours_gets_them(trainfare, no_color, is_coloured):
     trainfare.environment["NO_COLOR"] = no_color
     assert trainfare.error("reprot") == "error: unexpected argument 'reprot'; did you mean report?"
+    assert "did you mean --json?" in trainfare.error("plan", "--josn")
     screen, terminal = pty.openpty()
     trainfare.run("reprot", code=2, stderr=terminal)
     assert (b"\x1b[" in os.read(screen, 1000)) == is_coloured

@@ -12,8 +12,8 @@
 
 namespace trainfare::backend {
 
-// Stands between a step's gradient stage and its update stage, to combine gradients across ranks or across
-// the pieces of a batch. Without one, a back end may fuse the two stages.
+// Stands between a step's gradient stage and its update stage, to combine gradients across ranks.
+// Without one, a back end may fuse the two stages.
 class GradientExchange {
  public:
   virtual ~GradientExchange() = default;

@@ -48,7 +48,8 @@ std::string did_you_mean(std::string_view typed, std::span<const std::string> na
   for (const std::string& name : names) {
     const std::string candidate = letters_and_digits(name);
     const bool is_part = wanted.size() >= 3 && candidate.find(wanted) != std::string::npos;
-    const std::size_t distance = is_part ? 1 : edit_distance(wanted, candidate);
+    const bool is_jumbled = wanted != candidate && std::ranges::is_permutation(wanted, candidate);
+    const std::size_t distance = is_part || is_jumbled ? 1 : edit_distance(wanted, candidate);
     if (distance < nearest_distance) {
       nearest = &name;
       nearest_distance = distance;

@@ -66,8 +66,8 @@ std::string to_text(const DeviceListing& listing) {
   }
   std::string accelerators;
   for (const Accelerator& one : listing.accelerators)
-    accelerators += report::wrap(printable(
-        fmt::format("--device {}: {}{}", one.device, one.is_usable ? "" : "not usable: ", one.detail)));
+    accelerators += report::wrap(
+        fmt::format("--device {}: {}{}", one.device, one.is_usable ? "" : "not usable: ", one.detail));
   return fmt::format(
              "Devices that `plan` knows, with published peaks in TFLOP/s:\n\n{}\nThis machine trains on its "
              "CPU: "
@@ -86,8 +86,9 @@ class DevicesCommand final : public Command {
   }
 
   void declare(Arguments& arguments) override {
-    arguments.option({"--try", "DEVICE", "Only open this device, as train would, and say what it is"},
-                     text_into(tried_));
+    arguments.option(
+        {"--try", "cpu|cuda|tpu|pjrt:PLUGIN.so", "Only open this device, as train would, and say what it is"},
+        text_into(tried_));
     arguments.flag("--json", "Print them as JSON", is_json_);
   }
 

@@ -57,10 +57,10 @@ std::string sources_text(const PriceListing& listing, bool names_regions) {
   for (const auto& [list, regions] : listing.sources) {
     std::set<std::string> names;
     for (const std::string& region : regions) names.insert(region.substr(0, region.find(',')));
-    text += report::wrap(printable(fmt::format(
-        "{}: {} of {}, {} days old{}", list->provider,
-        list->is_downloaded ? "downloaded prices" : "built-in prices", list->date,
-        plan::days_since(list->date), names_regions ? fmt::format(", in {}", fmt::join(names, ", ")) : "")));
+    text += report::wrap(fmt::format("{}: {} of {}, {} days old{}", list->provider,
+                                     list->is_downloaded ? "downloaded prices" : "built-in prices",
+                                     list->date, plan::days_since(list->date),
+                                     names_regions ? fmt::format(", in {}", fmt::join(names, ", ")) : ""));
   }
   return text;
 }

@@ -62,8 +62,7 @@ class ReportCommand final : public Command {
     for (report::Job& job : jobs) {
       job.plan = planning_.plan_for(job.runs);
       job.assumptions = assumptions();
-      answers += report::wrap(
-          printable((jobs.size() > 1 ? job.plan.name + ": " : "") + report::answer_of(job.plan)));
+      answers += report::wrap((jobs.size() > 1 ? job.plan.name + ": " : "") + report::answer_of(job.plan));
     }
     write_file_atomically(
         out_, bytes_of(is_markdown_ ? report_markdown(jobs, shows_all_) : report_html(jobs, shows_all_)));

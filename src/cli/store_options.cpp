@@ -40,7 +40,7 @@ void SurvivalOptions::declare(Arguments& arguments) {
       text_into(address_.url));
   declare_credentials(arguments, address_);
   arguments.option(
-      {"--notice", "CLOUD", "Poll for the preemption notice of aws, gcp or azure"},
+      {"--notice", "aws|gcp|azure", "Poll for the preemption notice of aws, gcp or azure"},
       [this](const std::string& text) {
         notice_.provider = letters_and_digits(text);
         if (notice_.provider != "aws" && notice_.provider != "gcp" && notice_.provider != "azure")

@@ -27,6 +27,8 @@ const Format& format_of(Family family) { return family == Family::mnist ? idx_fo
 
 DataSet load(Family family, const std::string& source, const FetchProgress& progress) {
   const Format& format = format_of(family);
+  if (source.empty())
+    return format.parse(find_data_files(fetch(*find_published(default_source(family)), progress), format));
   if (source == kSynthetic) return make_synthetic(shape_of(family));
   if (source == kSample) {
     if (family != Family::mnist) {

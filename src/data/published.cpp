@@ -5,6 +5,7 @@
 
 #include "base/checksum.h"
 #include "base/error.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "data/formats.h"
 
@@ -111,10 +112,9 @@ fs::path fetch(const Published& set, const FetchProgress& progress, Cached cache
   const FolderLock lock(folder, FolderLock::IfTaken::wait);
   if (is_in_cache(set, folder, cached)) return folder;
 
-  const char* own_mirror = std::getenv("TRAINFARE_DATA_MIRROR");
+  const std::string own_mirror = environment_variable("TRAINFARE_DATA_MIRROR");
   std::string cause;
-  for (const std::string& mirror :
-       own_mirror != nullptr ? std::vector<std::string>{own_mirror} : set.mirrors) {
+  for (const std::string& mirror : !own_mirror.empty() ? std::vector<std::string>{own_mirror} : set.mirrors) {
     try {
       install_from(mirror, set, folder, progress);
       return folder;

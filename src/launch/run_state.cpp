@@ -47,7 +47,7 @@ fs::path checked_run_folder(const RunOptions& options, const std::string& comman
   const fs::path folder = options.out ? *options.out : default_folder(options, command);
   if (holds(options.checkpoints, folder) || holds(folder / "snapshots", options.checkpoints))
     throw BadInput("--out must lie outside --checkpoints");
-  if (options.store && options.store->is_folder() && holds(options.checkpoints, options.store->url))
+  if (options.store && options.store->is_folder() && holds(options.checkpoints, options.store->folder()))
     throw BadInput("--store must lie outside --checkpoints");
   return folder;
 }

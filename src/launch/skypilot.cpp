@@ -70,7 +70,10 @@ std::string resources_of(const plan::SavedRow& row) {
   if (row.device.starts_with("tpu")) {
     text += fmt::format("  accelerators: {}\n", scalar(row.instance.value_or(row.device)));
   } else {
-    // With no instance type SkyPilot takes the cheapest that has them, as the plan did, from a newer list.
+    // SkyPilot has one name for a GPU's variants, and Lambda rents several. Elsewhere it takes the cheapest
+    // instance that has them, as the plan did, from a newer list.
+    if (row.instance && provider == "lambda")
+      text += fmt::format("  instance_type: {}\n", scalar(*row.instance));
     text += fmt::format("  accelerators: {}\n",
                         scalar(fmt::format("{}:{}", accelerator_of(row), row.device_count)));
   }

@@ -138,6 +138,7 @@ class Supervisor {
     if (result.has_left_whole_files && result.has_unsaved_changes) state_.commit_all();
     has_kept_doubtful_files_ = !result.has_left_whole_files && result.has_unsaved_changes &&
                                (!state_.has_something_to_resume() || !was_killed || fruitless_ > 0);
+    if (!has_kept_doubtful_files_) state_.roll_back();
     if (fruitless_ > options_->most_fruitless_restarts || options_->most_fruitless_restarts == 0 ||
         ++crashes_ > kMostCrashes) {
       return end(
@@ -145,7 +146,6 @@ class Supervisor {
           fmt::format("the command failed with {}, and {} restarts did not help; see {}",
                       status_text(result.exit_status), crashes_, (state_.path() / kLogFileName).string()));
     }
-    if (!has_kept_doubtful_files_) state_.roll_back();
     for (const double until = monotonic_seconds() + (0.5 * static_cast<double>(fruitless_));
          monotonic_seconds() < until && !console_->wants_to_stop();) {
       std::this_thread::sleep_for(std::chrono::milliseconds(20));

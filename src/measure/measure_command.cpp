@@ -203,6 +203,7 @@ record::RunRecord measure_command(const Watch& watch, const Options& options) {
   const Ending ending = watcher.follow(process, usage);
   const int exit_status = ending == Ending::exited ? process.exit_status().value_or(0) : 0;
   usage.finish(options.device.has_value(), run);
+  run.device_count = options.device_count.value_or(run.device_count);
   process.stop();
   run.peak_memory_bytes = std::max(run.peak_memory_bytes.value_or(0), process.peak_memory_bytes());
 
@@ -217,7 +218,6 @@ record::RunRecord measure_command(const Watch& watch, const Options& options) {
   } else {
     Options with_devices = options;
     if (!options.device_count && run.device_count > 1) with_devices.device_count = run.device_count;
-    run.device_count = with_devices.device_count.value_or(1);
     conclude(*finding, evidence, with_devices, run);
     pace = finding->timing.pace;
     if (const auto cause = watcher.why_no_profile()) run.warnings.push_back(*cause + "; the log is used");

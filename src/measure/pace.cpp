@@ -169,7 +169,6 @@ void Pace::Stretch::add_steady(const Interval& interval) {
 }
 
 void Pace::Stretch::add_pause(double excess_seconds, bool is_explained) {
-  ++pauses;
   pause_seconds += excess_seconds;
   const bool is_longest = !is_explained && excess_seconds > longest_unexplained;
   second_longest = std::max(second_longest, is_longest ? longest_unexplained : excess_seconds);
@@ -252,7 +251,6 @@ PaceSummary Pace::pool_stretches() const {
         std::max({kLeastStallSeconds, 3 * stretch.second_longest, stretch.steady.seconds / 5});
     summary.stall_seconds += stalled ? stretch.longest_unexplained : 0;
     pooled.pause_seconds += stretch.pause_seconds;
-    summary.pauses += stretch.pauses;
     summary.steady_intervals += stretch.steady_intervals;
   }
   const double rate = pooled.rate();

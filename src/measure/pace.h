@@ -29,7 +29,6 @@ struct PaceSummary {
   std::size_t steady_intervals = 0;
   double steady_seconds = 0;
   double pause_seconds_per_step = 0;
-  std::size_t pauses = 0;
   double warm_up_seconds = 0;  // What the first steps took beyond the steady time.
   double stall_seconds = 0;    // One long gap that did not recur, and so is not counted as a pause.
   std::optional<double> other_stretch_seconds_per_step;  // Of a stretch that was left out for differing.
@@ -70,7 +69,6 @@ class Pace {
     Block steady;
     double squared_rounding = 0;
     double steps = 0;
-    std::size_t pauses = 0;
     double pause_seconds = 0;
     double longest_unexplained = 0;
     double second_longest = 0;

@@ -37,7 +37,7 @@ class Planner {
         needed_bytes_(request.memory_bytes) {
     for (const RunRecord& run : request.runs) {
       const Device* device = devices::find(run.device.value_or(""));
-      if (device != nullptr)
+      if (device != nullptr && !(run.profile && run.profile->is_of_shapes_only()))
         least_known_to_fit_gb_ =
             std::min(least_known_to_fit_gb_.value_or(device->memory_gb), device->memory_gb);
     }
@@ -58,6 +58,7 @@ class Planner {
              .work = record::work_text(work_.steps, first),
              .step_unit = first.step_unit,
              .steps = work_.steps,
+             .is_a_guess = work_.is_a_guess,
              .examples_per_step = first.examples_per_step,
              .precision = predictor_.lead().precision,
              .memory_bytes = needed_bytes_,

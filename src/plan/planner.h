@@ -53,7 +53,7 @@ struct Option {
 
   std::int64_t row = 0;
   bool is_shortlisted = false;
-  bool is_on_frontier = false;  // A rental that no other beats on both time and cost.
+  bool is_on_frontier = false;  // Of rentals that need no porting: none beats it on both time and cost.
   bool is_named = false;        // By --device or --own.
   bool meets_wishes = true;
 
@@ -69,6 +69,7 @@ struct Plan {
   std::string work;  // "20,000 steps of 50"
   std::string step_unit;
   double steps = 0;
+  bool is_a_guess = false;  // The job's length is unknown.
   std::optional<std::int64_t> examples_per_step;
   std::optional<std::string> precision;
   std::optional<double> memory_bytes;  // That the job needs on each device.

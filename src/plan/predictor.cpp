@@ -161,7 +161,7 @@ void Predictor::hold_to_accelerators(const std::vector<std::size_t>& indices) {
     const auto count = static_cast<double>(run.device_count);
     const double seconds = (seconds_of(i) - fixed_seconds_) * count;
     const std::optional<std::size_t> alone = run_on(device_of(run)->id, 1);
-    if (alone && count > 1)
+    if (alone && count > 1 && std::ranges::count(indices, *alone) > 0)
       measured_scaling_ =
           std::max(0.0, ((seconds / (seconds_of(*alone) - fixed_seconds_)) - 1) / std::log2(count));
     const Range slowdown = model_->slowdown(traits_, count);

@@ -33,6 +33,7 @@ struct SavedPlan {
   std::optional<std::int64_t> choice;
   std::optional<std::int64_t> cheapest;
   std::optional<std::int64_t> as_it_stands;
+  std::optional<std::int64_t> nearest_miss;
   std::vector<SavedRow> options;
 };
 
@@ -41,6 +42,7 @@ void fields(SavedPlan& plan, auto field) {
   field("choice", plan.choice);
   field("cheapest", plan.cheapest);
   field("as_it_stands", plan.as_it_stands);
+  field("nearest_miss", plan.nearest_miss);
   field("options", plan.options);
 }
 
@@ -59,6 +61,8 @@ SavedRow load_row(const std::filesystem::path& plan, std::optional<std::int64_t>
     throw BadInput("cannot use {} as a plan: {}. `trainfare plan ... --out FILE` writes one", plan.string(),
                    error.what());
   }
+  if (!row && saved.nearest_miss)
+    throw BadInput("no row of the plan meets its deadline and budget; choose one with --row");
   if (!row) row = saved.as_it_stands ? saved.as_it_stands : saved.choice ? saved.choice : saved.cheapest;
   const auto found = std::ranges::find(saved.options, row.value_or(0), &SavedRow::row);
   if (found == saved.options.end())

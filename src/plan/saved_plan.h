@@ -28,7 +28,7 @@ struct SavedRow {
   std::vector<std::string> caveats;
 };
 
-// Without `row`, the one that the plan chose, or its cheapest. Throws BadInput.
+// Without `row`, the plan's answer for the code as it stands. Throws BadInput.
 SavedRow load_row(const std::filesystem::path& plan, std::optional<std::int64_t> row);
 
 }  // namespace trainfare::plan

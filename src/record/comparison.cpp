@@ -39,7 +39,7 @@ ComparedRun row_of(const RunRecord& run, double steps, bool counts_startup) {
   const double step = run.seconds_per_step.value_or(0);
   const auto seconds_at = [&](double seconds_per_step) {
     return (counts_startup ? run.startup_seconds.value_or(0) : 0) +
-           (steps * (seconds_per_step + run.pause_seconds_per_step.value_or(0)));
+           (run.steady_steps_in(steps) * (seconds_per_step + run.pause_seconds_per_step.value_or(0)));
   };
   return {.name = run.name,
           .device = run.device,

@@ -15,8 +15,8 @@ using plan::Caveat;
 using plan::Option;
 
 std::string verdict(const std::string& title, const Option& option) {
-  return wrap(printable(fmt::format("{}: row {}, {}{}.", title, option.row, place_text(option),
-                                    option.dollars ? ", " + cost_text(option) : "")));
+  return wrap(fmt::format("{}: row {}, {}{}.", title, option.row, place_text(option),
+                          option.dollars ? ", " + cost_text(option) : ""));
 }
 
 std::string wishes_text(const plan::Plan& plan) {
@@ -47,8 +47,8 @@ Table table_of(const std::vector<const Option*>& rows, const Footnotes& footnote
 std::string plan_text(const plan::Plan& plan, bool shows_all) {
   const std::vector<const Option*> rows = rows_of(plan, shows_all);
   const Footnotes footnotes(rows);
-  std::string text = wrap(printable(fmt::format("{}: {}{}; predicted unless marked as measured", plan.name,
-                                                plan.work, plan.precision ? " in " + *plan.precision : "")));
+  std::string text = wrap(fmt::format("{}: {}{}; predicted unless marked as measured", plan.name, plan.work,
+                                      plan.precision ? " in " + *plan.precision : ""));
   const Table table = table_of(rows, footnotes, true);
   text += "\n" + (table.fits_page() ? table : table_of(rows, footnotes, false)).to_text() + "\n" +
           wishes_text(plan);
@@ -62,7 +62,7 @@ std::string plan_text(const plan::Plan& plan, bool shows_all) {
   }
   if (!text.ends_with("\n\n")) text += "\n";
   for (const std::string& line : footnotes.lines()) text += wrap(line);
-  for (const std::string& note : plan.notes) text += wrap(printable(note));
+  for (const std::string& note : plan.notes) text += wrap(note);
   return text;
 }
 
@@ -75,8 +75,8 @@ std::string explanation_text(const Option& option) {
     table.add_row({"price of", *offer.price_date});
   }
   for (const plan::Working& working : option.workings) table.add_row({working.label, working.text});
-  std::string text = wrap(printable(fmt::format("Row {}: {}", option.row, place_text(option)))) + "\n" +
-                     table.to_text() + "\n";
+  std::string text =
+      wrap(fmt::format("Row {}: {}", option.row, place_text(option))) + "\n" + table.to_text() + "\n";
 
   Table totals({{""},
                 {"10th percentile", Table::Align::right},

@@ -58,7 +58,7 @@ std::string job_status_text(const RunRecord& run, const std::optional<Stored>& s
   }
   const bool tells_why = stored && run.status == record::status::kFailed && !run.warnings.empty();
   return printable(fmt::format("{}: {}", run.name, run.status)) + "\n" + table.to_text() +
-         (tells_why ? wrap(printable(run.warnings.back())) : "");
+         (tells_why ? wrap(run.warnings.back()) : "");
 }
 
 }  // namespace trainfare::report

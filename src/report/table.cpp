@@ -107,7 +107,9 @@ std::string Table::to_text() const {
   return text;
 }
 
-std::string wrap(std::string_view paragraph) {
+std::string wrap(std::string_view words) {
+  const std::string safe = printable(words);
+  std::string_view paragraph = safe;
   std::string text;
   do {
     text.append(take_line(paragraph, kPageColumns, LongWord::keep_paths)).append("\n");

@@ -31,7 +31,7 @@ class Table {
   std::vector<std::vector<std::string>> rows_;
 };
 
-// Breaks a paragraph into lines that fit the page.
-std::string wrap(std::string_view paragraph);
+// Breaks a paragraph into printable lines that fit the page.
+std::string wrap(std::string_view words);
 
 }  // namespace trainfare::report

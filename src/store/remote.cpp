@@ -15,12 +15,14 @@ bool Address::is_folder() const {
          url.find('/') < url.find_first_of(":,");
 }
 
+std::string Address::folder() const {
+  return url.substr(url.starts_with(kFileScheme) ? kFileScheme.size() : 0);
+}
+
 std::string Address::shown() const { return without_secrets(url); }
 
 std::unique_ptr<Remote> open_remote(const Address& address, const std::stop_token& cancel) {
-  if (!address.is_folder()) return open_rclone(address, cancel);
-  return open_folder(address.url.substr(address.url.starts_with(kFileScheme) ? kFileScheme.size() : 0),
-                     cancel);
+  return address.is_folder() ? open_folder(address.folder(), cancel) : open_rclone(address, cancel);
 }
 
 }  // namespace trainfare::store

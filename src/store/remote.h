@@ -18,6 +18,7 @@ struct Address {
   bool uses_machine_credentials = false;
 
   [[nodiscard]] bool is_folder() const;
+  [[nodiscard]] std::string folder() const;  // If it is one.
   // Without any credentials, for messages.
   [[nodiscard]] std::string shown() const;
 };

@@ -156,7 +156,11 @@ void Session::refuse_for_memory() {
   workloads::Knobs knobs = setup_.knobs;
   for (double size = course().identity.at(knob); size > 1;) {
     knobs[knob] = std::floor(size / 2);
-    build(knobs);
+    try {
+      build(knobs);
+    } catch (const BadInput&) {
+      throw BadInput("{}; use a smaller --batch", cause);  // This one has no such parts.
+    }
     size = course().identity.at(knob);
     if (needed_bytes() <= machine_.memory_bytes)
       throw BadInput("{}; --{} {} would fit, in {} GB", cause, knob, size, gigabytes(needed_bytes()));

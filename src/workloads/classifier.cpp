@@ -45,7 +45,7 @@ class ClassifierWorkload final : public Workload {
   ClassifierWorkload(const Classifier& classifier, const Settings& settings, const std::string& source)
       : classifier_(classifier),
         settings_(settings),
-        data_(data::load(classifier.family, source, settings.fetch_progress)),
+        data_(data::load(classifier.family, settings.data, settings.fetch_progress)),
         facts_{source, data_.checksum(), data_.train.count(), data_.test.count()},
         course_{.steps = classifier.steps, .share = settings.part.share_of(settings.batch)},
         order_(settings.seed, data_.train.count()),

@@ -45,9 +45,9 @@ class Layers {
   // Distorts in training, and takes the centre in evaluation.
   graph::Value augment(graph::Value bytes, graph::Extent crop);
 
-  // A dense layer flattens its input first.
   graph::Value convolution(const std::string& name, graph::Value x, const Convolution& shape,
                            const Weights& weights);
+  // It flattens its input first.
   graph::Value dense(const std::string& name, graph::Value x, std::int64_t outputs, const Weights& weights);
 
   // Creates NAME.scale, NAME.offset, and the statistics NAME.mean and NAME.variance that evaluation uses.

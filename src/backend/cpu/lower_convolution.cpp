@@ -46,7 +46,7 @@ struct Problem {
   }
   [[nodiscard]] kernels::sparse::Convolution sparse() const { return {at, out_channels}; }
   [[nodiscard]] bool has_sparse_kernels() const { return may_take_float_kernels() && sparse().has_kernels(); }
-  // On a map smaller than its window, oneDNN's filter gradient runs at a tenth of a product's rate.
+  // Wherever they fit, since on small maps oneDNN's filter gradient runs at a tenth of a product's rate.
   [[nodiscard]] bool suits_patches() const {
     constexpr std::int64_t kMostPatchFloats = std::int64_t{64} << 20U;
     return may_take_float_kernels() && !has_sparse_kernels() &&

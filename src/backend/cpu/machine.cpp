@@ -12,18 +12,15 @@ namespace {
 
 class PoolAdapter final : public dnnl::threadpool_interop::threadpool_iface {
  public:
-  // Without a pool, work stays on the calling thread.
   explicit PoolAdapter(ThreadPool* pool) : pool_(pool) {}
 
-  [[nodiscard]] int get_num_threads() const override { return pool_ != nullptr ? pool_->threads() : 1; }
-  [[nodiscard]] bool get_in_parallel() const override {
-    return pool_ != nullptr && ThreadPool::is_inside_task();
-  }
+  [[nodiscard]] int get_num_threads() const override { return pool_->threads(); }
+  [[nodiscard]] bool get_in_parallel() const override { return ThreadPool::is_inside_task(); }
   [[nodiscard]] std::uint64_t get_flags() const override { return 0; }
   void wait() override {}
 
   void parallel_for(int tasks, const std::function<void(int, int)>& work) override {
-    if (pool_ == nullptr || ThreadPool::is_inside_task()) {
+    if (ThreadPool::is_inside_task()) {
       for (int task = 0; task < tasks; ++task) work(task, tasks);
     } else {
       pool_->for_each(tasks, [&](std::int64_t task, int /*thread*/) { work(static_cast<int>(task), tasks); });
@@ -64,12 +61,8 @@ InstructionSet best_instruction_set() {
 Machine::Machine(int threads)
     : pool_(threads),
       pool_adapter_(std::make_unique<PoolAdapter>(&pool_)),
-      serial_adapter_(std::make_unique<PoolAdapter>(nullptr)),
       stream_(dnnl::threadpool_interop::make_stream(engine_, pool_adapter_.get())) {
   hwy::DisableTargets(best_instruction_set().highway_targets_beyond);
-  for (int thread = 0; thread < threads; ++thread) {
-    serial_streams_.push_back(dnnl::threadpool_interop::make_stream(engine_, serial_adapter_.get()));
-  }
 }
 
 Description Machine::describe() const {
@@ -84,8 +77,6 @@ bool Machine::multiplies_best(graph::DType dtype) {
 }
 
 void Machine::describe_for_pool() const { dnnl_threadpool_interop_set_max_concurrency(pool_.threads()); }
-
-void Machine::describe_for_one_thread() { dnnl_threadpool_interop_set_max_concurrency(1); }
 
 Primitive::Primitive(const dnnl::primitive_desc_base& description)
     : description_(description), primitive_(description.get()) {}

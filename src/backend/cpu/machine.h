@@ -28,20 +28,15 @@ class Machine {
   [[nodiscard]] const dnnl::engine& engine() const { return engine_; }
   // Spreads a primitive over the pool.
   [[nodiscard]] const dnnl::stream& stream() const { return stream_; }
-  // Runs a primitive inside one task.
-  [[nodiscard]] const dnnl::stream& serial_stream(int thread) const { return serial_streams_[thread]; }
 
-  // oneDNN splits its work when a primitive is described. These say which stream the next ones are for.
+  // oneDNN splits its work when a primitive is described. This says how many threads the next ones have.
   void describe_for_pool() const;
-  static void describe_for_one_thread();
 
  private:
   ThreadPool pool_;
   std::unique_ptr<dnnl::threadpool_interop::threadpool_iface> pool_adapter_;
-  std::unique_ptr<dnnl::threadpool_interop::threadpool_iface> serial_adapter_;
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream_;
-  std::vector<dnnl::stream> serial_streams_;
 };
 
 // A oneDNN primitive that runs on memory of ours. A copy made before the first run can run beside it.

@@ -1,7 +1,6 @@
 #include "backend/pjrt/client.h"
 
 #include <cstdlib>
-#include <fstream>
 #include <numeric>
 
 #include "base/checksum.h"

@@ -60,8 +60,10 @@ void Plugin::check(const char* name, PJRT_Error* error) const {
   PJRT_Error_Destroy_Args destroy{.struct_size = PJRT_Error_Destroy_Args_STRUCT_SIZE, .error = error};
   api_->PJRT_Error_Destroy(&destroy);
   if (code.code == PJRT_Error_Code_RESOURCE_EXHAUSTED || text.find("Out of memory") != std::string::npos)
-    throw Error("the device is out of memory; use a smaller --batch, a larger --count or bf16. It said: {}",
-                text);
+    throw Error(
+        "the device is out of memory; use a smaller --batch or --norm-group, a larger --count or bf16. "
+        "It said: {}",
+        text);
   throw Error("{} failed: {}", name, text);
 }
 

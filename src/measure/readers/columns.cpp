@@ -98,7 +98,7 @@ std::optional<Meaning> meaning_of(std::string_view name) {
     if (!RE2::FullMatch(words, regexes[i])) continue;
     Meaning meaning = kRules.at(i).meaning;
     meaning.rank = static_cast<int>(i);
-    if (meaning.field != Field::rate) meaning.scale = unit_seconds.value_or(1);
+    meaning.scale = meaning.field == Field::rate ? 1 / unit_seconds.value_or(1) : unit_seconds.value_or(1);
     return meaning;
   }
   return std::nullopt;

@@ -160,7 +160,8 @@ class Sheet {
 
   static void check_currency(const std::string& text, const std::string& where) {
     static const RE2 foreign(
-        R"((?i)(€|£|¥|￥|₹|₩|฿|円|\b(?:eur|euros?|gbp|jpy|chf|cny|inr|cad|aud|thb)\b|\b[ACR]\$))");
+        R"((?i)(€|£|¥|￥|₹|₩|฿|円|\b(?:eur|euros?|gbp|jpy|chf|cny|inr|cad|aud|thb)\b|\b[ACR]\$|)"
+        R"((?:eur|gbp|jpy)(?:\b|_)))");
     if (std::string sign; RE2::PartialMatch(text, foreign, &sign)) {
       throw BadInput("{}: '{}' is in {}, but prices are compared in US dollars; convert them", where, text,
                      sign);

@@ -88,9 +88,12 @@ std::optional<std::int64_t> answer_row(const plan::Plan& plan) {
 }
 
 std::string answer_of(const plan::Plan& plan) {
-  if (!plan.as_it_stands) return main_answer_of(plan);
+  std::string text =
+      plan.is_a_guess ? fmt::format("The job's length is unknown, so this is for {}. ", plan.work) : "";
+  text += main_answer_of(plan);
+  if (!plan.as_it_stands) return text;
   const Option& option = plan.at(*plan.as_it_stands);
-  return fmt::format("{} Without data-parallel code, {} takes {}.", main_answer_of(plan), where_text(option),
+  return fmt::format("{} Without data-parallel code, {} takes {}.", text, where_text(option),
                      outcome_text(option));
 }
 
@@ -167,8 +170,9 @@ Sheet runs_sheet(const Job& job) {
                            cell_of(row.speedup, times_text),
                            cell_of(run.accuracy, percent_text)}});
     if (run.seconds_to_target) {
-      sheet.notes.push_back(with_cost(fmt::format("{} reached {} after {}", run.name,
+      sheet.notes.push_back(with_cost(fmt::format("{} reached {}{} after {}", run.name,
                                                   percent_text(run.target_accuracy.value_or(0)),
+                                                  run.target_metric == record::kTop5 ? " top-5" : "",
                                                   format_seconds(*run.seconds_to_target)),
                                       run.cost_to_target) +
                             ".");

@@ -85,7 +85,8 @@
     const [across, up] = [xaxis, cost.layout].map(({range}) => range.map(power => 10 ** power));
     return [{
       title: 'Cost against time',
-      note: 'Numbers are rows of the table, and bars their 80% ranges. No rental beats the frontier on both.',
+      note:
+          'Numbers are rows of the table, and bars their 80% ranges. The frontier is of rentals that need no porting.',
       height: 460,
       xaxis,
       yaxis: cost.layout,

@@ -41,10 +41,11 @@ struct Division {
     const std::int64_t groups = settings.batch / group;
     const std::int64_t sharers = settings.replicas * settings.part.count;
     if (groups % settings.replicas != 0 || groups < sharers) {
+      const std::int64_t shareable = sharers * count_of(settings.knobs, "norm-group");
       throw BadInput(
           "batch normalisation takes {} examples together, so a batch of {} cannot be shared among {} "
           "devices or ranks; use --batch {}, or a smaller --norm-group",
-          group, settings.batch, sharers, ((groups / sharers) + 1) * sharers * group);
+          group, settings.batch, sharers, ((settings.batch / shareable) + 1) * shareable);
     }
     piece = group * settings.replicas;
     pieces = settings.part.size_of(settings.batch / piece);
