@@ -70,10 +70,7 @@ std::string resources_of(const plan::SavedRow& row) {
   if (row.device.starts_with("tpu")) {
     text += fmt::format("  accelerators: {}\n", scalar(row.instance.value_or(row.device)));
   } else {
-    // SkyPilot has one name for a GPU's variants, and Lambda rents several. Elsewhere it takes the cheapest
-    // instance that has them, as the plan did, from a newer list.
-    if (row.instance && provider == "lambda")
-      text += fmt::format("  instance_type: {}\n", scalar(*row.instance));
+    // With no instance type SkyPilot takes the cheapest that has them, from a newer list than the plan's.
     text += fmt::format("  accelerators: {}\n",
                         scalar(fmt::format("{}:{}", accelerator_of(row), row.device_count)));
   }
