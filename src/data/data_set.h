@@ -53,6 +53,7 @@ inline constexpr std::string_view kSynthetic = "synthetic";
 std::string_view default_source(Family family);
 
 // `source` is kSample, kSynthetic, a path, or the name of a published data set, which is fetched if need be.
+// Empty, it is the default one, whatever lies in the working folder.
 DataSet load(Family family, const std::string& source, const FetchProgress& progress);
 
 }  // namespace trainfare::data
