@@ -81,11 +81,13 @@ def compare(program: str, workload: str, precision: str, rounds: int) -> str:
 def main(program: str, rounds: str = "7", *workloads: str) -> None:
     machine = json.loads(trainfare(program, "devices"))
     # torch.compile needs a recent compiler, and the build environment has one.
-    compiler = Path(__file__).resolve().parents[1] / ".env/build/bin/g++"
+    root = Path(__file__).resolve().parents[1]
+    compiler = root / ".env/build/bin/g++"
     wanted = ALLOCATOR | {"OMP_NUM_THREADS": str(machine["cores"]), "CXX": str(compiler)}
     wanted["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # Its pool of workers would start beside a timed turn.
     if os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2":
-        wanted |= AVX2_PEERS
+        # torch.compile's cache does not tell instruction sets apart.
+        wanted |= AVX2_PEERS | {"TORCHINDUCTOR_CACHE_DIR": str(root / "build/inductor-avx2")}
     if not wanted.items() <= os.environ.items():
         os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | wanted)
 
