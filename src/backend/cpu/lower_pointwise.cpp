@@ -2,6 +2,8 @@
 
 #include "backend/cpu/kernels/elementwise.h"
 #include "backend/cpu/kernels/matrix_product.h"
+#include "backend/cpu/kernels/sparse_product.h"
+#include "backend/cpu/lower_sparse.h"
 #include "backend/cpu/parallel.h"
 
 namespace trainfare::backend::cpu {
@@ -18,6 +20,14 @@ struct Multiplication {
   std::int64_t depth;
   bool transposes_left = false;
   bool transposes_right = false;
+
+  // The nonzero share of the left operand below which it pays to skip the rest.
+  [[nodiscard]] double sparse_below() const {
+    constexpr double kRelativeRate = 0.6;  // It loads a vector for each multiply-add.
+    constexpr std::int64_t kSide = kernels::sparse::kPanelSide;
+    return kRelativeRate * static_cast<double>(columns) /
+           static_cast<double>(divide_up(columns, kSide) * kSide);
+  }
 };
 
 // Emits the product of `left` and a node's second operand, with the addition and the ReLU's gradient that
@@ -38,20 +48,28 @@ void emit_product(Lowering& lowering, Value value, Tensor left, const Multiplica
   const std::int64_t down =
       std::min(size.rows, for_each_thread * std::clamp<std::int64_t>(tall_tiles / for_each_thread, 1, 4));
 
+  const bool may_skip_zeros =
+      !size.transposes_right && may_be_sparse(lowering.graph(), lowering.graph()[value].operands[0]);
   const Tensor right = lowering.operand(value, 1);
   const Tensor addend = lowering.absorb_addition(value);
   Tensor gate;
-  if (const auto gated = lowering.only_consumer<op::ReluGradient>(value); gated && layers == 1) {
+  if (const auto gated = lowering.only_consumer<op::ReluGradient>(value);
+      gated && layers == 1 && !may_skip_zeros) {
     gate = lowering.operand(*gated, 0);
     lowering.absorb(value = *gated);
   }
   lowering.emit([=, result = lowering.tensor(value),
                  other_layers = lowering.parts(layers - 1, size.rows * size.columns * 4),
-                 scratch = lowering.parts(threads, MatrixProduct::kScratchFloats * 4)](Step&) {
+                 scratch =
+                     lowering.parts(threads, std::max(MatrixProduct::kScratchFloats * 4,
+                                                      kernels::sparse::product_scratch_bytes()))](Step&) {
+    const auto multiply_tile = may_skip_zeros && sampled_share(left) < size.sparse_below()
+                                   ? kernels::sparse::multiply_tile
+                                   : kernels::multiply_tile;
     pool->for_each(layers * down * across, [&](std::int64_t task, int thread) {
       const std::int64_t layer = task / (down * across);
       const std::int64_t column = task % across * MatrixProduct::kMostColumns;
-      kernels::multiply_tile(
+      multiply_tile(
           {.left = {left.data<float>(), size.transposes_left ? size.rows : size.depth, size.transposes_left},
            .right = {right.data<float>(), size.transposes_right ? size.depth : size.columns,
                      size.transposes_right},

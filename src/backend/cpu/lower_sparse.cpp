@@ -12,32 +12,13 @@ namespace sparse = kernels::sparse;
 // A sparse kernel loads a vector for each multiply-add, and so has about half a general one's rate.
 constexpr double kMostNonzeroShare = 0.35;
 
-// Of the elements that differ from those of the first `period`, or from zero if that is 0.
-double sampled_share(const Tensor& tensor, std::int64_t period) {
-  constexpr std::int64_t kSamples = 256;
-  constexpr std::int64_t kScatter = 2'654'435'761;  // A prime, so that no channel or row is favoured.
-  const float* x = tensor.data<float>();
-  const std::int64_t count = (tensor.buffer->bytes / 4) - period;
-  std::int64_t different = 0;
-  for (std::int64_t sample = 0; sample < kSamples; ++sample) {
-    const std::int64_t i = period + (sample * kScatter % count);
-    different += x[i] != (period > 0 ? x[i % period] : 0) ? 1 : 0;
-  }
-  return static_cast<double>(different) / kSamples;
-}
-
 Value operand_of(const Lowering& lowering, Value value, std::size_t index) {
   return lowering.graph()[value].operands[index];
 }
 
-bool may_be_sparse(const graph::Graph& graph, Value value) {
-  const graph::Node& node = graph[value];
-  return node.as<op::Relu>() || node.as<op::ReluGradient>() || node.as<op::ScalePixels>();
-}
-
 Run either(Tensor sampled, Run if_sparse, Run general) {
   return [sampled, if_sparse = std::move(if_sparse), general = std::move(general)](Step& step) {
-    (sampled_share(sampled, 0) < kMostNonzeroShare ? if_sparse : general)(step);
+    (sampled_share(sampled) < kMostNonzeroShare ? if_sparse : general)(step);
   };
 }
 
@@ -53,6 +34,24 @@ void transpose_sum(ThreadPool& pool, Parts from, std::int64_t count, std::int64_
 
 }  // namespace
 
+bool may_be_sparse(const graph::Graph& graph, Value value) {
+  const graph::Node& node = graph[value];
+  return node.as<op::Relu>() || node.as<op::ReluGradient>() || node.as<op::ScalePixels>();
+}
+
+double sampled_share(const Tensor& tensor, std::int64_t period) {
+  constexpr std::int64_t kSamples = 256;
+  constexpr std::int64_t kScatter = 2'654'435'761;  // A prime, so that no channel or row is favoured.
+  const float* x = tensor.data<float>();
+  const std::int64_t count = (tensor.buffer->bytes / 4) - period;
+  std::int64_t different = 0;
+  for (std::int64_t sample = 0; sample < kSamples; ++sample) {
+    const std::int64_t i = period + (sample * kScatter % count);
+    different += x[i] != (period > 0 ? x[i % period] : 0) ? 1 : 0;
+  }
+  return static_cast<double>(different) / kSamples;
+}
+
 Run or_sparse_convolution(Lowering& lowering, Value value, const sparse::Convolution& shape,
                           const Ending& ending, Run general) {
   if (!may_be_sparse(lowering.graph(), operand_of(lowering, value, 0))) return general;
@@ -62,7 +61,7 @@ Run or_sparse_convolution(Lowering& lowering, Value value, const sparse::Convolu
           scratch = lowering.parts(pool->threads(), shape.scratch_bytes())](Step& step) {
     // Frames of one game are mostly alike. The first is convolved whole, and the others by how they differ
     // from it.
-    const double nonzero = sampled_share(images, 0);
+    const double nonzero = sampled_share(images);
     const double changed = shape.at.batch > 1 ? sampled_share(images, shape.image_floats()) : 1;
     if (std::min(nonzero, changed) >= kMostNonzeroShare) return general(step);
     const float* reference =

@@ -8,6 +8,10 @@
 
 namespace trainfare::backend::cpu {
 
+bool may_be_sparse(const graph::Graph& graph, graph::Value value);
+// Of the elements that differ from those of the first `period`, or from zero if that is 0.
+double sampled_share(const Tensor& tensor, std::int64_t period = 0);
+
 // Each returns `general` itself if the operand is not of a kind that has zeros.
 Run or_sparse_convolution(Lowering& lowering, graph::Value value, const kernels::sparse::Convolution& shape,
                           const Ending& ending, Run general);

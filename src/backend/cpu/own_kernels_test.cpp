@@ -108,6 +108,20 @@ RC_GTEST_PROP(OwnKernels, ConvolveSmallWindows, ()) {
                             {between(1, 3), between(1, 3)}, {between(1, 2), between(1, 2)}, false);
 }
 
+// Any count of channels, and enough of them or of pixels for several tiles. The sum joins the product.
+RC_GTEST_PROP(OwnKernels, ConvolvePixelByPixel, ()) {
+  const bool is_wide = between(0, 1) == 1;
+  const std::int64_t inputs = between(1, is_wide ? 450 : 70);
+  const bool has_shortcut = between(0, 1) == 1;
+  expect_agreement(
+      {.x = {graph::DType::f32, {between(1, 3), between(1, is_wide ? 3 : 20), between(9, 20), inputs}},
+       .weights = {1, 1, inputs, has_shortcut ? inputs : between(1, is_wide ? 300 : 70)},
+       .layer = [=](graph::Graph& graph, graph::Value x, graph::Value filter) {
+         const graph::Value y = graph.convolution(x, filter, {1, 1}, graph::Padding::same);
+         return has_shortcut ? graph.add(y, x) : y;
+       }});
+}
+
 RC_GTEST_PROP(OwnKernels, MultiplyDenseLayers, ()) {
   const std::int64_t inputs = 16 * between(1, 20);
   expect_agreement({.x = {any_precision(), {between(1, *rc::gen::element(3, 60, 140)), inputs}},
