@@ -106,11 +106,16 @@ Run direct(Lowering& lowering, Value value, const Problem& problem, const dnnl::
 
 Run direct_filter_gradient(Lowering& lowering, Value value, const Problem& problem) {
   Machine* machine = &lowering.machine();
-  const dnnl::convolution_backward_weights::primitive_desc pass(
+  dnnl::convolution_backward_weights::primitive_desc pass(
       machine->engine(), dnnl::algorithm::convolution_direct, problem.images(),
       problem.filter(DType::f32, Tag::any), problem.outputs(), dims(problem.at.stride),
       dims(problem.at.pad_before), dims(problem.at.pad_after), describe_forward(*machine, problem),
       onednn_attributes());
+  // With a stride and few channels, this kernel overruns its workspace:
+  // github.com/uxlfoundation/oneDNN/issues/6035
+  if (problem.at.stride.area() > 1 &&
+      std::string_view(pass.impl_info_str()).find("1x1") != std::string_view::npos)
+    pass.next_impl();
   Primitive convolve(pass);
   Primitive unpack = make_reorder(*machine, pass.diff_weights_desc(), problem.stored_filter());
   return [=, images = lowering.operand(value, 0), g = lowering.operand(value, 1),

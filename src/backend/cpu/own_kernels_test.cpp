@@ -103,6 +103,11 @@ RC_GTEST_PROP(OwnKernels, ConvolveFewChannels, ()) {
                             {between(1, 6), between(1, 6)}, {between(1, 3), between(1, 3)}, true);
 }
 
+RC_GTEST_PROP(OwnKernels, ConvolveEveryOtherPixel, ()) {
+  expect_convolutions_agree({between(1, 3), between(6, 20), between(6, 20), between(1, 20)}, {1, 1},
+                            {between(1, 2), 2}, false);
+}
+
 RC_GTEST_PROP(OwnKernels, ConvolveSmallWindows, ()) {
   expect_convolutions_agree({between(1, 4), between(3, 9), between(3, 9), 16 * between(1, 3)},
                             {between(1, 3), between(1, 3)}, {between(1, 2), between(1, 2)}, false);

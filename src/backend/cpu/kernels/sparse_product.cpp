@@ -138,13 +138,13 @@ HWY_NOINLINE void add_strips(Bits bits, const float* factors, const Panel& panel
       const Vector factor = splat(factors[k * kFactorStride]);
       const float* strip = panel[k].data();
       HWY_UNROLL(16)
-      for (int j = 0; j < kVectors; ++j) sums[set][j] =
-          hn::MulAdd(factor, load(strip + (j * kLanes)), sums[set][j]);
+      for (int j = 0; j < kVectors; ++j)
+        sums[set][j] = hn::MulAdd(factor, load(strip + (j * kLanes)), sums[set][j]);
     }
   }
   HWY_UNROLL(16)
   for (int j = 0; j < kVectors; ++j)
-      store(kSets > 1 ? sums[0][j] + sums[kSets - 1][j] : sums[0][j], &total[j * kLanes]);
+    store(kSets > 1 ? sums[0][j] + sums[kSets - 1][j] : sums[0][j], &total[j * kLanes]);
 }
 
 void pack_right(const Block& right, Workspace& space) {
