@@ -22,7 +22,7 @@ class Batch {
   explicit Batch(data::ImageShape shape) : image_bytes_(shape.bytes()) {}
 
   void clear(std::int64_t examples) {
-    pixels_.resize(examples * image_bytes_);
+    pixels_.assign(examples * image_bytes_, {});  // Stale filler would sway the choice of kernels.
     labels_.assign(examples, kNoLabel);
   }
   void set(std::int64_t slot, const data::Images& from, std::int64_t example) {

@@ -1,5 +1,6 @@
 #include "workloads/amoebanet/feeder.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 
@@ -74,7 +75,11 @@ void Feeder::fill(Piece& piece, Request request) {
 std::int32_t Feeder::prepare(Request request, std::int64_t slot, std::int64_t example, data::Photo& photo,
                              std::span<float> values) {
   if (!request.is_for_training) {
-    if (example >= albums_->test->count() || read(*albums_->test, example, photo)) return kFiller;
+    if (example >= albums_->test->count() || read(*albums_->test, example, photo)) {
+      // This thread's last image would sway the choice of kernels, and so the others' rounding.
+      std::ranges::fill(values, 0.0F);
+      return kFiller;
+    }
     prepare_for_test(photo, side_, values);
     return photo.label;
   }
