@@ -2,6 +2,8 @@
 // graph's layout: they change every step and are read in both directions, so a packed copy would cost more
 // than it saves.
 
+#include <numeric>
+
 #include "backend/cpu/kernels/dense.h"
 #include "backend/cpu/kernels/elementwise.h"
 #include "backend/cpu/lower_update.h"
@@ -30,10 +32,14 @@ Layout transposed(std::int64_t rows, std::int64_t columns, DType dtype, std::int
   return {{rows, columns}, onednn_type(dtype), {1, stride}};
 }
 
+dense::Layer layer_of(const graph::TensorType& activations, const graph::TensorType& weights) {
+  return {activations.dtype, activations.shape[0], weights.shape[0], weights.shape[1]};
+}
+
 // The layer that one of its three products belongs to, if our kernels take it.
 std::optional<dense::Layer> own_layer(const Lowering& lowering, const graph::TensorType& activations,
                                       const graph::TensorType& weights) {
-  const dense::Layer layer{activations.dtype, activations.shape[0], weights.shape[0], weights.shape[1]};
+  const dense::Layer layer = layer_of(activations, weights);
   return layer.has_kernels() && lowering.takes_own_products(layer.dtype) ? std::optional(layer)
                                                                          : std::nullopt;
 }
@@ -153,6 +159,50 @@ Run general_weight_gradient(Lowering& lowering, Value value) {
       };
 }
 
+Run own_update(Lowering& lowering, Value gradient, const dense::Layer& layer, UpdateSource source) {
+  return [run = own_weight_gradient(lowering, gradient, layer), source = std::move(source)](Step&) {
+    const kernels::Update update = source();
+    run({.update = &update});
+  };
+}
+
+// oneDNN makes a few rows of the gradient at a time, and each thread applies its own while they are in cache.
+Run general_update(Lowering& lowering, Value gradient, const dense::Layer& layer, UpdateSource source) {
+  constexpr std::int64_t kMostRows = 64;  // Fewer do not repay a call, and more crowd the second-level cache.
+  const std::int64_t rows = std::gcd(layer.inputs, kMostRows);
+  const std::int64_t count = rows * layer.outputs;
+  Machine* machine = &lowering.machine();
+  Machine::describe_for_one_task();
+  const dnnl::matmul::primitive_desc pass(
+      machine->engine(), transposed(rows, layer.batch, layer.dtype, layer.inputs),
+      Layout({layer.batch, layer.outputs}, onednn_type(layer.dtype), dnnl::memory::format_tag::any),
+      matrix(rows, layer.outputs, DType::f32), onednn_attributes());
+  machine->describe_for_pool();
+  Primitive pack =
+      make_reorder(*machine, matrix(layer.batch, layer.outputs, layer.dtype), pass.weights_desc());
+  const int threads = machine->pool().threads();
+  std::vector products(threads, Primitive(pass));
+  std::vector<dnnl::stream> streams(threads);
+  std::ranges::generate(streams, [&] { return machine->new_stream(); });
+
+  return [=, source = std::move(source), x = lowering.operand(gradient, 0), g = lowering.operand(gradient, 1),
+          slopes = lowering.scratch(static_cast<std::int64_t>(pass.weights_desc().get_size())),
+          tiles = lowering.parts(threads, count * 4),
+          scratch = lowering.parts(threads, products.front().scratch_bytes())](Step&) mutable {
+    const kernels::Update update = source();
+    pack.run(machine->stream(), {{DNNL_ARG_FROM, g.data()}, {DNNL_ARG_TO, slopes.data()}});
+    machine->pool().for_ranges(layer.inputs, rows, [&](std::int64_t begin, std::int64_t end, int thread) {
+      for (std::int64_t row = begin; row < end; row += rows) {
+        products[thread].run(streams[thread], {{DNNL_ARG_SRC, x.reals(row).data},
+                                               {DNNL_ARG_WEIGHTS, slopes.data()},
+                                               {DNNL_ARG_DST, tiles.of(thread)},
+                                               {DNNL_ARG_SCRATCHPAD, scratch.of(thread)}});
+        kernels::apply_update(update, tiles.of<float>(thread), row * layer.outputs, count);
+      }
+    });
+  };
+}
+
 }  // namespace
 
 void lower(Lowering& lowering, Value value, const op::Dense& /*dense*/) {
@@ -178,20 +228,16 @@ void lower(Lowering& lowering, Value value, const op::DenseWeightGradient& /*gra
 
 bool takes_dense_update(const Lowering& lowering, Value gradient) {
   return lowering.graph()[gradient].as<op::DenseWeightGradient>() != nullptr &&
-         own_layer(lowering, operand_type(lowering, gradient, 0), lowering.graph().type(gradient));
+         !lowering.options().takes_general_kernels &&
+         layer_of(operand_type(lowering, gradient, 0), lowering.graph().type(gradient)).has_kernels();
 }
 
 void lower_dense_update(Lowering& lowering, Value gradient, std::string name, UpdateSource source) {
-  const dense::Layer layer =
-      own_layer(lowering, operand_type(lowering, gradient, 0), lowering.graph().type(gradient))
-          .value_or(dense::Layer{});
-  lowering.emit_named(
-      std::move(name), "gradient + update",
-      [run = own_weight_gradient(lowering, gradient, layer), source = std::move(source)](Step&) {
-        const kernels::Update update = source();
-        run({.update = &update});
-      },
-      flops_of(lowering.graph(), lowering.graph()[gradient]));
+  const dense::Layer layer = layer_of(operand_type(lowering, gradient, 0), lowering.graph().type(gradient));
+  const auto make = lowering.takes_own_products(layer.dtype) ? own_update : general_update;
+  lowering.emit_named(std::move(name), "gradient + update",
+                      make(lowering, gradient, layer, std::move(source)),
+                      flops_of(lowering.graph(), lowering.graph()[gradient]));
 }
 
 }  // namespace trainfare::backend::cpu

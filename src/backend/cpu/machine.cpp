@@ -59,9 +59,7 @@ InstructionSet best_instruction_set() {
 }  // namespace
 
 Machine::Machine(int threads)
-    : pool_(threads),
-      pool_adapter_(std::make_unique<PoolAdapter>(&pool_)),
-      stream_(dnnl::threadpool_interop::make_stream(engine_, pool_adapter_.get())) {
+    : pool_(threads), pool_adapter_(std::make_unique<PoolAdapter>(&pool_)), stream_(new_stream()) {
   hwy::DisableTargets(best_instruction_set().highway_targets_beyond);
 }
 
@@ -76,7 +74,13 @@ bool Machine::multiplies_best(graph::DType dtype) {
   return dtype == graph::DType::f32 || (kernels::multiplies_pairs() && !has(dnnl::cpu_isa::avx512_core_amx));
 }
 
+dnnl::stream Machine::new_stream() const {
+  return dnnl::threadpool_interop::make_stream(engine_, pool_adapter_.get());
+}
+
 void Machine::describe_for_pool() const { dnnl_threadpool_interop_set_max_concurrency(pool_.threads()); }
+
+void Machine::describe_for_one_task() { dnnl_threadpool_interop_set_max_concurrency(1); }
 
 Primitive::Primitive(const dnnl::primitive_desc_base& description)
     : description_(description), primitive_(description.get()) {}

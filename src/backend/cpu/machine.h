@@ -28,9 +28,12 @@ class Machine {
   [[nodiscard]] const dnnl::engine& engine() const { return engine_; }
   // Spreads a primitive over the pool.
   [[nodiscard]] const dnnl::stream& stream() const { return stream_; }
+  // A task runs primitives on a stream of its thread's own.
+  [[nodiscard]] dnnl::stream new_stream() const;
 
-  // oneDNN splits its work when a primitive is described. This says how many threads the next ones have.
+  // oneDNN splits its work when a primitive is described. These say how many threads the next ones have.
   void describe_for_pool() const;
+  static void describe_for_one_task();
 
  private:
   ThreadPool pool_;

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <functional>
@@ -42,6 +43,19 @@ std::vector<std::byte> random_tensor(const graph::TensorType& type, float least)
   return bytes;
 }
 
+// By relative L2 distance.
+bool are_close(const graph::TensorType& type, std::span<std::byte> own, std::span<std::byte> reference,
+               double tolerance) {
+  double error = 0;
+  double size = 0;
+  for (std::int64_t i = 0; i < type.elements(); ++i) {
+    const double expected = graph::Reals{type.dtype, reference.data()}.get(i);
+    error += std::pow(graph::Reals{type.dtype, own.data()}.get(i) - expected, 2);
+    size += expected * expected;
+  }
+  return std::sqrt(error) <= tolerance * std::sqrt(size);
+}
+
 // The result and both gradients.
 void expect_agreement(const Trial& trial) {
   graph::Program program;
@@ -66,15 +80,8 @@ void expect_agreement(const Trial& trial) {
                                   .outputs = std::array<std::span<std::byte>, 3>{own[0], own[1], own[2]}});
   }
   for (std::size_t i = 0; i < results.size(); ++i) {
-    const graph::TensorType& type = graph.type(results[i]);
-    double error = 0;
-    double size = 0;
-    for (std::int64_t j = 0; j < type.elements(); ++j) {
-      const double expected = graph::Reals{type.dtype, outputs[1].at(i).data()}.get(j);
-      error += std::pow(graph::Reals{type.dtype, outputs[0].at(i).data()}.get(j) - expected, 2);
-      size += expected * expected;
-    }
-    RC_ASSERT(std::sqrt(error) <= (trial.x.dtype == graph::DType::bf16 ? 1e-2 : 1e-5) * std::sqrt(size));
+    RC_ASSERT(are_close(graph.type(results[i]), outputs[0].at(i), outputs[1].at(i),
+                        trial.x.dtype == graph::DType::bf16 ? 1e-2 : 1e-5));
   }
 }
 
@@ -134,6 +141,37 @@ RC_GTEST_PROP(OwnKernels, MultiplyDenseLayers, ()) {
                     .layer = [](graph::Graph& graph, graph::Value x, graph::Value weights) {
                       return graph.dense(x, weights);
                     }});
+}
+
+// The weights start at zero, so that one step leaves the gradient alone in them.
+RC_GTEST_PROP(OwnKernels, ApplyADenseGradientAsItIsMade, ()) {
+  const graph::TensorType x{any_precision(),
+                            {between(1, *rc::gen::element(3, 60, 140)), 16 * between(1, 20)}};
+  graph::Program program;
+  graph::Graph& graph = program.entries["step"];
+  const graph::VariableId id = program.variables.add({"w", {x.shape[1], 16 * between(1, 14)}});
+  const graph::Value weights = graph.read(program.variables, id);
+  const graph::Value y = graph.dense(graph.input(x), weights);
+  graph.add_update({.parameter = id,
+                    .gradient = gradients(graph, y, graph.input(graph.type(y)), {weights}).front(),
+                    .rate = graph.constant(1)});
+
+  const std::array inputs{random_tensor(x, -1), random_tensor(graph.type(y), -1)};
+  const int threads = *rc::gen::element(1, 3);
+  const auto weights_after_step = [&](bool is_reference) {
+    const auto backend = open_backend({.threads = threads});
+    const auto executable = backend->compile(program, {.takes_general_kernels = is_reference});
+    initialize(*executable, program.variables, 1);
+    executable->run("step", {.inputs = std::array<std::span<const std::byte>, 2>{inputs[0], inputs[1]}});
+    std::vector<float> copy;
+    executable->read(id, [&](std::span<const float> stored) { copy.assign(stored.begin(), stored.end()); });
+    return copy;
+  };
+  std::vector<float> own = weights_after_step(false);
+  std::vector<float> reference = weights_after_step(true);
+  RC_ASSERT(std::ranges::any_of(reference, [](float weight) { return weight != 0; }));
+  RC_ASSERT(are_close(graph.type(weights), std::as_writable_bytes(std::span(own)),
+                      std::as_writable_bytes(std::span(reference)), 1e-5));
 }
 
 }  // namespace
