@@ -77,6 +77,8 @@ class Bench:
             "TRAINFARE_RCLONE": RCLONE,
         }
         serve = ["serve", "s3", str(self.bucket.parent), f"--addr=127.0.0.1:{port}", "--auth-key=key,secret"]
+        # It would take the MD5 of each object that is read whole, on the cores that the clients need.
+        serve.append("--no-checksum")
         with subprocess.Popen([RCLONE, *serve, "--config=/dev/null", "--quiet"]) as server:
             self.server_id = server.pid
             try:

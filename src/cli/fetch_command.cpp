@@ -25,8 +25,8 @@ class FetchCommand final : public Command {
   }
 
   ExitCode run() override {
-    const supervise::StoredJob job = supervise::fetch(address_, out_);
-    supervise::remember_arrival(job.run);
+    supervise::StoredJob job = supervise::fetch(address_, out_);
+    supervise::remember_arrival(job.run, job.warnings);
     for (const std::string& warning : job.warnings) say("warning: ", warning);
     const char* contents = job.run.provenance.command == record::Command::run
                                ? "the log and the checkpoint's files/"

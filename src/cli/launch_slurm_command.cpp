@@ -6,6 +6,7 @@
 #include "cli/console.h"
 #include "cli/job_options.h"
 #include "cli/store_options.h"
+#include "launch/job_command.h"
 #include "launch/slurm_array.h"
 #include "launch/slurm_queue.h"
 #include "launch/trials.h"
@@ -20,7 +21,7 @@ class LaunchSlurmCommand final : public Command {
   [[nodiscard]] Help help() const override {
     return {"launch slurm",
             "Submit a job that saves before its wall time and requeues until it is done",
-            {"--partition gpu --gpus a100:1 --time 8h --checkpoints out -- python train.py",
+            {"--partition gpu --gpus a100:1 --time 8h -- python train.py",
              "--trials 40 --gpus 1 --checkpoints out -- python train.py --seed {trial} --save-to out",
              "--nodes 2 --gpus 4 --launcher torchrun --module cuda --dry-run -- train.py",
              "--nodes 4 --cpus 32 --launcher srun --wait -- trainfare train cifar10"}};
@@ -39,7 +40,7 @@ class LaunchSlurmCommand final : public Command {
                      });
     arguments.option({"--checkpoints", "DIR", "Where the command saves; trainfare run then supervises it"},
                      text_into(job_.checkpoints));
-    arguments.option({"--store", "URL", "With --checkpoints, where to keep them off the cluster"},
+    arguments.option({"--store", "URL", "Where to keep the checkpoints off the cluster"},
                      text_into(job_.store));
     arguments.option({"--signal", "NAME", "What tells the command to save and end (default: TERM)"},
                      [this](const std::string& text) { job_.signal = signal_named(text).first; });
@@ -54,7 +55,7 @@ class LaunchSlurmCommand final : public Command {
     arguments.option({"--at-once", "N", "The most trials that run at the same time"},
                      count_into(at_once_, 1, plan::kMostTrials));
     arguments.option(
-        {"--budget", "DOLLARS", "With --checkpoints, stop after spending this much on all trials"},
+        {"--budget", "DOLLARS", "Stop after spending this much on all trials"},
         number_into(budget_dollars_, 1e-9, 1e12));
     arguments.option({"--price", "DOLLARS", "For --budget: what an hour of one job costs"},
                      number_into(price_per_hour_, 1e-9, 1e9));
@@ -72,6 +73,8 @@ class LaunchSlurmCommand final : public Command {
     refuse_notebook(job_.command);
     job_.most_requeues = requeues_.value_or(job_.most_requeues);
     const Console console = launch_console();
+    const bool wants_supervision = job_.store || price_per_hour_ || launch::names_a_resumable_script(job_.command);
+    job_.is_supervised = job_.checkpoints || (wants_supervision && !trials_ && can_find_outputs(job_));
     add_budget();
     if (at_once_ && !trials_) throw BadInput("--at-once goes with --trials");
     if (trials_) job_ = launch::as_array(job_, {*trials_, at_once_}, console);
@@ -103,7 +106,7 @@ class LaunchSlurmCommand final : public Command {
     if (budget_dollars_ && !price_per_hour_)
       throw BadInput("--budget needs --price, one job's dollars an hour");
     if (!price_per_hour_) return;
-    if (!job_.checkpoints)
+    if (!job_.is_supervised)
       throw BadInput("--budget and --price go with --checkpoints, so that a stop loses no work");
     job_.run_options = {"--price", fmt::format("{}", *price_per_hour_)};
     if (!budget_dollars_) return;

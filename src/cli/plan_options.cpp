@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/console.h"
+#include "measure/run_folders.h"
 #include "cli/price_refresh.h"
 #include "market/filter.h"
 #include "measure/notebook/measure_notebook.h"
@@ -129,7 +130,12 @@ std::vector<record::RunRecord> Planning::gather_runs() {
       files.push_back(path);
     }
   }
-  if (files.empty() && !stored.empty() && command_->empty()) return stored;
+  const bool has_only_stores = files.empty() && !stored.empty() && command_->empty();
+  for (record::RunRecord& run : stored) measure::complete(run, measurer_.options, !has_only_stores);
+  if (has_only_stores) {
+    measurer_.measure_without_file(true);  // It refuses the options for timing a job.
+    return stored;
+  }
   std::vector<record::RunRecord> runs = measurer_.gather_runs(files, request_.size);
   runs.insert(runs.end(), stored.begin(), stored.end());
   return runs;

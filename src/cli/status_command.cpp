@@ -23,8 +23,8 @@ class StatusCommand final : public Command {
   }
 
   ExitCode run() override {
-    const supervise::StoredJob job = supervise::look_at(address_);
-    supervise::remember_arrival(job.run);
+    supervise::StoredJob job = supervise::look_at(address_);
+    supervise::remember_arrival(job.run, job.warnings);
     for (const std::string& warning : job.warnings) say("warning: ", warning);
     print_result(
         is_json_ ? to_json(job.run)

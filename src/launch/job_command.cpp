@@ -1,8 +1,11 @@
 #include "launch/job_command.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/text.h"
 
 namespace trainfare::launch {
@@ -22,6 +25,17 @@ std::string job_name(const std::string& wanted, const std::vector<std::string>& 
   if (name.empty() || name[0] <= '9') name.insert(0, "job-");
   name.resize(std::min(name.size(), kMostLetters));
   return name.substr(0, name.find_last_not_of('-') + 1);
+}
+
+bool names_a_resumable_script(const std::vector<std::string>& command) {
+  constexpr std::size_t kMostScriptBytes = std::size_t{16} << 20U;
+  static const RE2 import(
+      R"((?m)^\s*(import|from)\s[^#\n]*\b(transformers|trl|(pytorch_)?lightning|keras|trainfare)\b)", RE2::Latin1);
+  return std::ranges::any_of(command, [](const std::string& word) {
+    std::error_code is_absent;
+    return word.ends_with(".py") && std::filesystem::is_regular_file(word, is_absent) &&
+           RE2::PartialMatch(read_file(word, kMostScriptBytes), import);
+  });
 }
 
 void check_repeatable(const std::vector<std::string>& command) {

@@ -90,10 +90,7 @@ std::map<std::int64_t, std::string> states_in(std::string_view description) {
 }  // namespace
 
 SlurmJob as_array(SlurmJob job, const SlurmArray& array, const Console& console) {
-  for (const std::string& option : job.sbatch_options) {
-    if (RE2::PartialMatch(option, R"(^\s*(-{0,2}array|-?a)([= ]|$))"))
-      throw BadInput("--trials makes the array, so leave out sbatch's --array");
-  }
+  if (asks_for_an_array(job)) throw BadInput("--trials makes the array, so leave out sbatch's --array");
   if (const auto warning = warning_of_equal_trials(job.command)) console.warn(*warning);
   const std::string name = job_name(job.name.value_or(""), job.command);
   if (!own_subcommand(job.command).empty()) {

@@ -154,7 +154,7 @@ std::string torchrun_settings(const SlurmJob& job) {
 std::string torchrun_line(const SlurmJob& job, std::vector<std::string> command) {
   const bool names_python = std::filesystem::path(command[0]).filename().string().starts_with("python");
   std::string line = names_python ? shell_word(command[0]) + " -m torch.distributed.run" : "torchrun";
-  if (!job.checkpoints) {
+  if (!job.is_supervised) {
     line += fmt::format(" --nproc-per-node={}", workers_per_node(job));
     line +=
         job.nodes > 1
@@ -177,7 +177,7 @@ bool starts_workers(const std::vector<std::string>& command) {
 
 std::string line_that_signals(const SlurmJob& job, bool is_own) {
   const std::string signal = is_own ? "USR1" : job.signal;
-  if (uses_srun(job) && !job.checkpoints) return fmt::format(R"(scancel --signal={} "$this_job")", signal);
+  if (uses_srun(job) && !job.is_supervised) return fmt::format(R"(scancel --signal={} "$this_job")", signal);
   // A launcher would die of the signal, or give its workers only a short time.
   const bool has_workers = !is_own && (job.launcher == Launcher::torchrun || starts_workers(job.command));
   return fmt::format(fmt::runtime(has_workers ? "pkill -{0} -P $job || kill -{0} $job" : "kill -{} $job"),
@@ -190,9 +190,10 @@ std::string supervised_line(const SlurmJob& job, const std::string& line) {
                                "--grace",     fmt::format("{}s", 0.8 * static_cast<double>(grace_of(job)))};
   if (job.store) run.insert(run.end(), {"--store", *job.store});
   run.insert(run.end(), job.run_options.begin(), job.run_options.end());
-  if (!uses_srun(job))
-    return fmt::format("{} --checkpoints {} -- {}", shell_line(run), shell_word(job.checkpoints.value_or("")),
-                       line);
+  if (!uses_srun(job)) {
+    if (job.checkpoints) run.insert(run.end(), {"--checkpoints", *job.checkpoints});
+    return fmt::format("{} -- {}", shell_line(run), line);
+  }
   return fmt::format(
       R"({} --checkpoints "$checkpoints" --nodes "$SLURM_JOB_NUM_NODES" -- srun --kill-on-bad-exit --unbuffered "${{node[@]}}" -- {})",
       shell_line(run), line);
@@ -214,7 +215,7 @@ std::string line_of(const SlurmJob& job) {
   std::vector<std::string> command = job.command;
   if (command[0] == "trainfare") command[0] = own_program();
   std::string line = job.launcher == Launcher::torchrun ? torchrun_line(job, command) : shell_line(command);
-  if (job.checkpoints) return supervised_line(job, line);
+  if (job.is_supervised) return supervised_line(job, line);
   // Slurm signals every process of a step, and torchrun would die of a signal that it has no handler for.
   if (uses_srun(job) && (job.launcher == Launcher::torchrun || starts_workers(command)) &&
       job.signal != "TERM")
@@ -224,14 +225,29 @@ std::string line_of(const SlurmJob& job) {
 
 void check(const SlurmJob& job) {
   check_repeatable(job.command);
-  if (job.store && !job.checkpoints)
-    throw BadInput("--store goes with --checkpoints; give trainfare train its own, after --");
+  if (job.store && !job.is_supervised) {
+    throw BadInput("{}", own_subcommand(job.command).empty()
+                             ? "on several nodes or in a sweep, --store goes with --checkpoints"
+                             : "give trainfare train its own --store, after --");
+  }
   if (job.checkpoints && !own_subcommand(job.command).empty())
     throw BadInput("trainfare {} keeps its own checkpoints; leave out --checkpoints",
                    own_subcommand(job.command));
 }
 
 }  // namespace
+
+bool can_find_outputs(const SlurmJob& job) {
+  // The tasks of an array would all be taken for one job.
+  return own_subcommand(job.command).empty() && !uses_srun(job) && job.nodes.value_or(1) == 1 &&
+         !asks_for_an_array(job);
+}
+
+bool asks_for_an_array(const SlurmJob& job) {
+  return std::ranges::any_of(job.sbatch_options, [](const std::string& option) {
+    return RE2::PartialMatch(option, R"(^\s*(-{0,2}array|-?a)([= ]|$))");
+  });
+}
 
 std::string slurm_script(const SlurmJob& job) {
   check(job);
@@ -247,12 +263,12 @@ std::string slurm_script(const SlurmJob& job) {
     text += "export MASTER_ADDR=${SLURMD_NODENAME} MASTER_PORT=$((20000 + SLURM_JOB_ID % 10000))\n";
     if (job.cpus_per_task && uses_srun(job)) text += "export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK\n";
   }
-  if (job.checkpoints && job.launcher == Launcher::torchrun) text += torchrun_settings(job);
+  if (job.is_supervised && job.launcher == Launcher::torchrun) text += torchrun_settings(job);
   if (job.checkpoints && uses_srun(job)) text += lines_that_find(*job.checkpoints, job);
   if (job.launcher == Launcher::srun && !own_subcommand(job.command).empty()) text += kChooseMpi;
 
   // trainfare says by its status whether it has finished. Another program may well save and exit with 0.
-  const bool is_own = job.checkpoints || !own_subcommand(job.command).empty();
+  const bool is_own = job.is_supervised || !own_subcommand(job.command).empty();
   text += fmt::format("tell_to_save() {{ {}; }}\n", line_that_signals(job, is_own));
   return text +
          fmt::format(kSupervision, fmt::arg("line", job.line_prefix + line_of(job)),
@@ -274,7 +290,7 @@ std::vector<std::string> warnings_of(const SlurmJob& job) {
                     "--launcher srun or torchrun",
                     job.nodes.value_or(0)));
   }
-  if (!job.checkpoints && own_subcommand(job.command).empty()) {
+  if (!job.is_supervised && own_subcommand(job.command).empty()) {
     warnings.push_back(
         fmt::format("the command gets SIG{} before the wall time and is then run again, so it must resume by "
                     "itself; --checkpoints DIR checks that it does",

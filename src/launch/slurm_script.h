@@ -13,7 +13,8 @@ enum class Launcher : std::uint8_t { none, srun, torchrun };
 
 struct SlurmJob {
   std::vector<std::string> command;
-  std::optional<std::string> checkpoints;  // With these, `trainfare run` supervises the command.
+  bool is_supervised = false;  // By `trainfare run`.
+  std::optional<std::string> checkpoints;
   std::optional<std::string> store;
   std::optional<std::string> name;
   std::optional<std::string> log;
@@ -40,6 +41,10 @@ struct SlurmJob {
   std::string preamble;                  // Lines of bash.
   std::string line_prefix;               // Goes before the line that starts the command.
 };
+
+// Whether `run` can find what the command saves, and so needs no folder. It cannot on several nodes.
+bool can_find_outputs(const SlurmJob& job);
+bool asks_for_an_array(const SlurmJob& job);
 
 // Throws BadInput.
 std::string slurm_script(const SlurmJob& job);

@@ -34,7 +34,19 @@ std::vector<fs::path> records_at(const fs::path& path) {
   return paths;
 }
 
-// Fills in what a record lacks. Where the options describe logs, a record may differ from them.
+// What a folder holds already. A record that cannot be read is still somebody's.
+std::optional<RunRecord> run_in(const fs::path& folder) {
+  std::error_code ignored;
+  if (!fs::exists(folder / record::kFileName, ignored)) return std::nullopt;
+  try {
+    return record::load(folder);
+  } catch (const BadInput&) {
+    return RunRecord{};
+  }
+}
+
+}  // namespace
+
 void complete(RunRecord& run, const Options& options, bool describes_logs) {
   const auto fill = [&](const char* option, const auto& given, auto& own) {
     if (given && own && own != given && !describes_logs) {
@@ -62,19 +74,6 @@ void complete(RunRecord& run, const Options& options, bool describes_logs) {
          run.work.examples_per_step);
   }
 }
-
-// What a folder holds already. A record that cannot be read is still somebody's.
-std::optional<RunRecord> run_in(const fs::path& folder) {
-  std::error_code ignored;
-  if (!fs::exists(folder / record::kFileName, ignored)) return std::nullopt;
-  try {
-    return record::load(folder);
-  } catch (const BadInput&) {
-    return RunRecord{};
-  }
-}
-
-}  // namespace
 
 std::vector<RunRecord> gather_runs(const std::vector<std::string>& paths, const Options& options,
                                    const std::function<void(const RunRecord&)>& on_log_read) {

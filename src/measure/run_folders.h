@@ -6,6 +6,9 @@
 
 namespace trainfare::measure {
 
+// Fills in what a record lacks. Throws BadInput if it differs from the options, unless they describe logs.
+void complete(record::RunRecord& run, const Options& options, bool describes_logs);
+
 // Each path is a run, a folder of runs or a log. `options` describe each log, and fill in what a record
 // lacks. Throws BadInput.
 std::vector<record::RunRecord> gather_runs(const std::vector<std::string>& paths, const Options& options,

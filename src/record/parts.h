@@ -159,6 +159,9 @@ struct Work {
   [[nodiscard]] bool is_warming_up() const { return warmup_steps && steps <= *warmup_steps; }
   // Three frameworks' words for one update: step, batch and iteration.
   [[nodiscard]] bool counts_updates() const { return step_unit <= StepUnit::iteration; }
+  [[nodiscard]] bool counts_in(StepUnit unit) const {
+    return unit == step_unit || (counts_updates() && unit <= StepUnit::iteration);
+  }
 };
 
 struct Timing {

@@ -26,7 +26,7 @@ Planned planned_from(std::string_view argument) {
 
 std::optional<double> RunRecord::steps_left() const {
   std::optional<double> total = work.total_steps;
-  if (!total && planned && planned->counts_like(work)) total = planned->steps;
+  if (!total && planned && work.counts_in(planned->step_unit)) total = planned->steps;
   return total ? std::optional(std::max(0.0, *total - static_cast<double>(work.steps))) : std::nullopt;
 }
 

@@ -24,11 +24,6 @@ struct Planned {
   std::optional<double> budget;
   std::optional<std::string> deadline;  // In UTC.
   std::optional<std::string> overrun;   // Which it would break, and by how much.
-
-  [[nodiscard]] bool counts_like(const Work& work) const {
-    return work.step_unit == step_unit ||
-           (work.counts_updates() && Work{.step_unit = step_unit}.counts_updates());
-  }
 };
 
 // For base/json.h.

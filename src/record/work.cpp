@@ -31,7 +31,7 @@ double own_steps_per_step(const RunRecord& run, const RunRecord& first, const Jo
     if (std::ranges::find(notes, text) == notes.end()) notes.push_back(text);
   };
   const bool are_both_updates = run.work.counts_updates() && first.work.counts_updates();
-  const bool is_one_unit = are_both_updates || run.work.step_unit == first.work.step_unit;
+  const bool is_one_unit = run.work.counts_in(first.work.step_unit);
   const bool can_convert =
       run.work.step_unit != StepUnit::environment_step && first.work.step_unit != StepUnit::environment_step;
   const auto examples = examples_in_a_step(run, size);

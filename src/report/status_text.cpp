@@ -14,6 +14,14 @@ using record::RunRecord;
 // Several times the interval between a live job's reports.
 constexpr double kLongSilenceSeconds = 300;
 
+// At the measured rate.
+std::optional<double> seconds_to_go(const RunRecord& run) {
+  if (run.status == record::Status::finished) return 0;
+  const std::optional<double> steps = run.steps_left();
+  if (!steps || !run.timing.seconds_per_step) return std::nullopt;
+  return *steps * (*run.timing.seconds_per_step + run.timing.pause_seconds_per_step.value_or(0));
+}
+
 void add_progress(Table& table, const RunRecord& run) {
   if (run.work.steps == 0 && !run.work.total_steps) return;
   const auto done = static_cast<double>(run.work.steps);
@@ -26,15 +34,12 @@ void add_progress(Table& table, const RunRecord& run) {
                                         : "")});
   if (run.quality.loss) table.add_row({"loss", fmt::format("{:.3g}", *run.quality.loss)});
   if (run.quality.accuracy) table.add_row({"accuracy", fmt::format("{:.2f}%", *run.quality.accuracy * 100)});
-  if (run.timing.seconds_per_step && total > done && run.status != record::Status::finished) {
-    const double seconds =
-        (total - done) * (*run.timing.seconds_per_step + run.timing.pause_seconds_per_step.value_or(0));
+  if (const double seconds = seconds_to_go(run).value_or(0); seconds > 0) {
     table.add_row({"to go", with_cost(format_seconds(seconds), run.spending.cost_of(seconds)) +
                                 " at the measured rate"});
   }
 }
 
-// What is to come counts at the measured rate.
 std::string planned_against_actual(const RunRecord& run, const record::Planned& planned) {
   Table table({{""}, {"planned"}, {"actual"}});
   const auto add = [&](const std::string& label, std::optional<double> expected, std::optional<double> actual,
@@ -43,18 +48,14 @@ std::string planned_against_actual(const RunRecord& run, const record::Planned& 
       table.add_row({label, expected ? format(*expected) : "-", actual ? format(*actual) + remark : "-"});
   };
   const bool is_finished = run.status == record::Status::finished;
-  const std::optional<double> steps_left = run.steps_left();
-  std::optional<double> seconds = is_finished ? std::optional(run.timing.seconds) : std::nullopt;
-  if (!is_finished && steps_left && run.timing.seconds_per_step) {
-    seconds = run.timing.seconds +
-              (*steps_left * (*run.timing.seconds_per_step + run.timing.pause_seconds_per_step.value_or(0)));
-  }
+  std::optional<double> seconds = seconds_to_go(run);
+  if (seconds) *seconds += run.timing.seconds;
   const char* remark = is_finished ? "" : " at this rate";
   table.add_row({"device", devices_text(planned.device, planned.device_count),
                  devices_text(run.hardware.device, run.hardware.device_count)});
   add("an hour", planned.price_per_hour, run.spending.price_per_hour, format_dollars);
   add(std::string(enum_name(run.work.step_unit)),
-      planned.counts_like(run.work) ? planned.seconds_per_step : std::nullopt, run.timing.seconds_per_step,
+      run.work.counts_in(planned.step_unit) ? planned.seconds_per_step : std::nullopt, run.timing.seconds_per_step,
       format_seconds);
   add("time", planned.seconds, seconds, format_seconds, remark);
   add("cost", planned.cost, seconds ? run.spending.spent_by(*seconds) : std::nullopt, format_dollars, remark);

@@ -84,9 +84,9 @@ void flush_file(const fs::path& file) {
   if (opened.get() < 0 || ::fsync(opened.get()) != 0) fail_to("write", file);
 }
 
-void in_parallel(std::size_t count, const std::function<void(std::size_t)>& work) {
-  // The training needs the other cores.
-  const std::size_t threads = std::clamp(std::thread::hardware_concurrency() / 4, 2U, 4U);
+std::size_t threads_beside_training() { return std::clamp(std::thread::hardware_concurrency() / 4, 2U, 4U); }
+
+void in_parallel(std::size_t count, const std::function<void(std::size_t)>& work, std::size_t threads) {
   std::atomic<std::size_t> next = 0;
   const auto take_turns = [&] {
     try {

@@ -28,7 +28,9 @@ void create_file(const std::filesystem::path& file, unsigned mode);
 void begin_flushing(const FileRange& range);
 void flush_file(const std::filesystem::path& file);
 
+std::size_t threads_beside_training();
 // Calls `work` with each number below `count`, on a few threads. The first exception stops it, and is thrown.
-void in_parallel(std::size_t count, const std::function<void(std::size_t)>& work);
+void in_parallel(std::size_t count, const std::function<void(std::size_t)>& work,
+                 std::size_t threads = threads_beside_training());
 
 }  // namespace trainfare::store

@@ -12,6 +12,8 @@ namespace fs = std::filesystem;
 constexpr std::int64_t kLeastBatchBytes = std::int64_t{32} << 20U;
 constexpr std::int64_t kMostBatchBytes = std::int64_t{256} << 20U;
 constexpr std::int64_t kLeastBatches = 8;
+// No training runs beside a download. While one batch is put in place, the others keep the network busy.
+constexpr std::size_t kDownloadsAtOnce = 3;
 
 struct Piece {
   const Blob* blob;
@@ -29,10 +31,11 @@ std::vector<Batch> batches_of(const std::vector<Piece>& pieces) {
   for (const Piece& piece : pieces) total_bytes += piece.range().bytes;
   const std::int64_t most_bytes = std::clamp(total_bytes / kLeastBatches, kLeastBatchBytes, kMostBatchBytes);
   std::vector<Batch> batches;
-  std::int64_t bytes = most_bytes;
+  std::int64_t bytes = 0;
   for (const Piece& piece : pieces) {
     if (batches.empty() || batches.back().back().chunk() != piece.chunk()) {
-      if (bytes >= most_bytes) {
+      // The first are small and unequal, so that the disk and the network soon work side by side.
+      if (bytes >= std::min(most_bytes, kLeastBatchBytes * std::ssize(batches))) {
         batches.emplace_back();
         bytes = 0;
       }
@@ -122,19 +125,20 @@ std::set<std::string> download_large(const Checkpoint& checkpoint, Remote& remot
   const std::vector<Batch> batches = batches_of(pieces);
   std::mutex mutex;
   std::set<std::string> damaged;
-  in_parallel(batches.size(), [&](std::size_t number) {
+  const auto fetch = [&](std::size_t number) {
     make_folder(scratch);
     const TemporaryFolder staged(scratch);
     remote.download(paths_of(batches[number]), staged.path());
+    // A file takes one write at a time, and a second writer would spin in the kernel.
+    const std::scoped_lock lock(mutex);
     for (const Piece& piece : batches[number]) {
       const FileRange place = piece.range();
       const FileRange chunk{staged.path() / "chunks" / piece.chunk(), 0, place.bytes};
-      const bool is_whole = copy_range(chunk, place.file, place.start) == piece.chunk();
+      if (copy_range(chunk, place.file, place.start) != piece.chunk()) damaged.insert(piece.chunk());
       begin_flushing(place);
-      const std::scoped_lock lock(mutex);
-      if (!is_whole) damaged.insert(piece.chunk());
     }
-  });
+  };
+  in_parallel(batches.size(), fetch, kDownloadsAtOnce);
   for (const Blob* blob : blobs) {
     if (std::ranges::none_of(blob->chunks, [&](const std::string& chunk) { return damaged.contains(chunk); }))
       to.end_download(*blob);

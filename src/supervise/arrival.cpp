@@ -62,7 +62,7 @@ std::optional<std::string> ArrivalCheck::overrun(const record::RunRecord& run,
   if (kHopedForShare * seconds_left <= allowed_seconds) return std::nullopt;
 
   const std::optional<double> planned_seconds =
-      run.planned->counts_like(run.work) ? run.planned->seconds_per_step : std::nullopt;
+      run.work.counts_in(run.planned->step_unit) ? run.planned->seconds_per_step : std::nullopt;
   const std::string pace =
       fmt::format("each {} takes {} here{}", run.work.step_unit, format_seconds(step_seconds),
                   planned_seconds ? ", against " + format_seconds(*planned_seconds) + " in the plan" : "");

@@ -45,8 +45,7 @@ std::optional<double> own_steps_per_step(const RunRecord& arrival, const RunReco
     const bool may_be_cut = arrival.status == record::Status::finished && own_total != total;
     return may_be_cut ? std::nullopt : std::optional(*own_total / *total);
   }
-  const record::Planned counting{.step_unit = first.work.step_unit};
-  return counting.counts_like(arrival.work) ? std::optional(1.0) : std::nullopt;
+  return arrival.work.counts_in(first.work.step_unit) ? std::optional(1.0) : std::nullopt;
 }
 
 RunRecord as_run_of(const RunRecord& first, const RunRecord& arrival, double own_steps) {
@@ -69,14 +68,17 @@ RunRecord as_run_of(const RunRecord& first, const RunRecord& arrival, double own
 
 }  // namespace
 
-void remember_arrival(const RunRecord& run) {
+void remember_arrival(const RunRecord& run, std::vector<std::string>& warnings) {
   const devices::Device* device = devices::find(run.hardware.device.value_or(""));
   const std::string measurement = run.planned.value_or(record::Planned{}).measurement.value_or("");
   if (measurement.empty() || device == nullptr || !run.timing.seconds_per_step || !has_cache_folder()) return;
-  make_folder(folder_of(measurement));
-  write_file_atomically(folder_of(measurement) / fmt::format("{}x{}.json", run.hardware.device_count,
-                                                             letters_and_digits(device->id)),
-                        bytes_of(record::to_brief_json(run)));
+  const std::string name = fmt::format("{}x{}.json", run.hardware.device_count, letters_and_digits(device->id));
+  try {
+    make_folder(folder_of(measurement));
+    write_file_atomically(folder_of(measurement) / name, bytes_of(record::to_brief_json(run)));
+  } catch (const Error& error) {
+    warnings.push_back(fmt::format("the next plan will not know this job's speed: {}", error.what()));
+  }
 }
 
 std::vector<RunRecord> arrivals_for(const std::vector<RunRecord>& runs) {

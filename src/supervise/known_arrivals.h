@@ -10,7 +10,7 @@ namespace trainfare::supervise {
 
 // Keeps the latest for each kind of machine. A record that says nothing of a planned job's step is passed
 // over.
-void remember_arrival(const record::RunRecord& run);
+void remember_arrival(const record::RunRecord& run, std::vector<std::string>& warnings);
 
 // Each as one more run of the job that `runs` describe, counted in the first one's steps. Left out are those
 // that `runs` have already, and those whose script or settings are no longer the working folder's.

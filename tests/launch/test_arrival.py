@@ -72,6 +72,12 @@ def test_a_job_that_would_break_its_budget_saves_stops_and_corrects_the_next_pla
     _, corrected = plan(job)
     assert corrected["seconds_per_step"] == pytest.approx(run["seconds_per_step"], rel=0.01)
     assert "as launched on" in job.run("plan", *HOPE).stdout
+    assert "--device adds a row" in job.error("plan", "bucket", "--on", "a100")
+    assert "only one of" in job.error("plan", "bucket", "--took", "1h")
+    cache = job.environment["XDG_CACHE_HOME"]
+    job.environment["XDG_CACHE_HOME"] = str(job.folder / "train.py")
+    assert "will not know this job's speed" in job.run("status", "bucket").stderr
+    job.environment["XDG_CACHE_HOME"] = cache
     from_the_store = job.json("plan", "bucket")
     assert from_the_store["steps"] == 20_000
     on_a_t4 = [row for row in from_the_store["options"] if (row["device"], row["device_count"]) == ("t4", 1)]

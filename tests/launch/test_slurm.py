@@ -80,6 +80,28 @@ def test_wall_times_mean_what_they_do_to_sbatch(trainfare, typed, time):
     assert f"#SBATCH --time={time}\n" in script_of(trainfare, "--time", typed, "--", "true").stdout
 
 
+@pytest.mark.parametrize(
+    ("first_line", "options", "is_supervised"),
+    [
+        ("from transformers import Trainer", [], True),
+        ("import os, lightning as L", ["--launcher", "torchrun", "--gpus", 2], True),
+        ("from tensorflow import keras", [], True),
+        ("import torch  # and no lightning", [], False),
+        ("import torch", ["--store", "store"], True),
+        ("import torch", ["--budget", 5, "--price", 1], True),
+        ("import keras", ["--launcher", "srun", "--nodes", 2], False),
+        ("import keras", ["--sbatch=--array=0-3"], False),
+        ("import keras", ["--trials", 2], False),
+    ],
+)
+def test_a_script_that_run_can_resume_needs_no_option(trainfare, first_line, options, is_supervised):
+    (trainfare.folder / "train.py").write_bytes(f"# caf\xe9\r\n{first_line}\r\n".encode("latin-1"))
+    result = script_of(trainfare, *options, "--", "python", "train.py")
+    assert ("trainfare run " in result.stdout) == is_supervised
+    assert ("must resume by itself" in result.stderr) != is_supervised
+    assert "--checkpoints" not in result.stdout
+
+
 def test_warns_of_idle_nodes(trainfare):
     assert "one of the 4 nodes" in script_of(trainfare, "--nodes", 4, "--", "python", "train.py").stderr
     assert "nodes" not in script_of(trainfare, "--nodes", 4, "--", "mpirun", "train").stderr
@@ -94,6 +116,7 @@ def test_warns_of_idle_nodes(trainfare):
         (["--time", "5min", "--grace", "5min", "--", "true"], "shorter than --time"),
         (["--", "trainfare", "train", "cifar10", "--restart"], "would discard the work"),
         (["--partion", "x", "--", "true"], "did you mean --partition"),
+        (["--nodes", "2", "--store", "store", "--", "true"], "goes with --checkpoints"),
         ([], "needs a command"),
         (["--", "trainfare", "train", "cifar10"], "login node"),
     ],
@@ -175,6 +198,26 @@ class TestOnACluster:
         os.kill(int((trainfare.folder / f"pid{rank}").read_text()), signal.SIGKILL)
         process.communicate(timeout=90)
         assert process.returncode != 0
+
+    def test_a_script_that_never_saves_resumes_after_the_warning(self, trainfare, slurm):
+        (trainfare.folder / "job.py").write_text(
+            "import pathlib, time, trainfare\n"
+            "seen = []\n"
+            "for step in trainfare.resume(seen).steps(5):\n"
+            "    seen.append(step)\n"
+            "    with open('steps', 'a') as file: print(step, file=file)\n"
+            "    if step == 2:\n"
+            "        pathlib.Path('ready').touch()\n"
+            "        time.sleep(5)\n"
+            "assert seen == list(range(5))\n"
+        )
+        command = ["--requeues", 0, "--", sys.executable, "job.py"]
+        job = json.loads(trainfare.run("launch", "slurm", "--json", *command).stdout)
+        wait_for((trainfare.folder / "ready").exists)
+        slurm.ask("scancel", "--batch", "--signal=USR1", job["job_id"])
+        wait_for(lambda: "not finished" in Path(job["log"]).read_text())
+        trainfare.run("launch", "slurm", "--wait", *command)
+        assert (trainfare.folder / "steps").read_text().split() == list("01234")
 
     def test_torchrun(self, trainfare, slurm):
         script = "import os; open('rank' + os.environ['RANK'], 'w').write(os.environ['WORLD_SIZE'])"
