@@ -143,35 +143,41 @@ RC_GTEST_PROP(OwnKernels, MultiplyDenseLayers, ()) {
                     }});
 }
 
-// The weights start at zero, so that one step leaves the gradient alone in them.
+// The input's gradient may be made in the same pass, and must come from the weights as they were.
 RC_GTEST_PROP(OwnKernels, ApplyADenseGradientAsItIsMade, ()) {
   const graph::TensorType x{any_precision(),
                             {between(1, *rc::gen::element(3, 60, 140)), 16 * between(1, 20)}};
   graph::Program program;
   graph::Graph& graph = program.entries["step"];
-  const graph::VariableId id = program.variables.add({"w", {x.shape[1], 16 * between(1, 14)}});
+  const graph::VariableId id =
+      program.variables.add({"w", {x.shape[1], 16 * between(1, 14)}, graph::Uniform{0.1F}});
   const graph::Value weights = graph.read(program.variables, id);
-  const graph::Value y = graph.dense(graph.input(x), weights);
-  graph.add_update({.parameter = id,
-                    .gradient = gradients(graph, y, graph.input(graph.type(y)), {weights}).front(),
-                    .rate = graph.constant(1)});
+  const graph::Value input = graph.input(x);
+  const graph::Value y = graph.dense(input, weights);
+  const bool has_input_gradient = between(0, 2) > 0;
+  const std::vector<graph::Value> found =
+      gradients(graph, y, graph.relu(graph.input(graph.type(y))), {weights, input});
+  graph.add_update({.parameter = id, .gradient = found[0], .rate = graph.constant(1)});
+  graph.add_output(has_input_gradient ? found[1] : graph.relu(input));
 
-  const std::array inputs{random_tensor(x, -1), random_tensor(graph.type(y), -1)};
+  const std::array inputs{random_tensor(x, -1), random_tensor(graph.type(y), *rc::gen::element(0.0F, -4.0F))};
   const int threads = *rc::gen::element(1, 3);
-  const auto weights_after_step = [&](bool is_reference) {
+  const auto after_step = [&](bool is_reference) {
     const auto backend = open_backend({.threads = threads});
     const auto executable = backend->compile(program, {.takes_general_kernels = is_reference});
     initialize(*executable, program.variables, 1);
-    executable->run("step", {.inputs = std::array<std::span<const std::byte>, 2>{inputs[0], inputs[1]}});
-    std::vector<float> copy;
-    executable->read(id, [&](std::span<const float> stored) { copy.assign(stored.begin(), stored.end()); });
-    return copy;
+    std::array<std::vector<std::byte>, 2> results{std::vector<std::byte>(x.bytes())};
+    executable->run("step", {.inputs = std::array<std::span<const std::byte>, 2>{inputs[0], inputs[1]},
+                             .outputs = std::array<std::span<std::byte>, 1>{results[0]}});
+    executable->read(id, [&](std::span<const float> stored) {
+      results[1].assign(std::as_bytes(stored).begin(), std::as_bytes(stored).end());
+    });
+    return results;
   };
-  std::vector<float> own = weights_after_step(false);
-  std::vector<float> reference = weights_after_step(true);
-  RC_ASSERT(std::ranges::any_of(reference, [](float weight) { return weight != 0; }));
-  RC_ASSERT(are_close(graph.type(weights), std::as_writable_bytes(std::span(own)),
-                      std::as_writable_bytes(std::span(reference)), 1e-5));
+  auto own = after_step(false);
+  auto reference = after_step(true);
+  RC_ASSERT(are_close(x, own[0], reference[0], x.dtype == graph::DType::bf16 ? 1e-2 : 1e-5));
+  RC_ASSERT(are_close(graph.type(weights), own[1], reference[1], 1e-5));
 }
 
 }  // namespace

@@ -110,6 +110,7 @@ CASES = {
         [37, 5, 7, 29],
         [*mostly_zero(29), layer("reshape", shape=[37, 1015]), dense(1015, 208), bias(208), RELU],
     ),
+    "dense, sparse gradient": ([50, 208], [dense(208, 144), *mostly_zero(144)]),
     "sparse dense, one example": ([1, 300], [RELU, dense(300, 16), bias(16)]),
     "convolution 1x1, wide": ([3, 9, 7, 300], [conv(1, 1, 300, 83)]),
     "convolution 1x1, deep": (

@@ -100,21 +100,31 @@ Run own_input_gradient(Lowering& lowering, Value value, const dense::Layer& laye
   };
 }
 
-// The result is given where to go at each step.
-auto own_weight_gradient(Lowering& lowering, Value value, const dense::Layer& layer) {
+// The result is given where to go at each step. With `input_gradient`, it makes that in the same pass.
+auto own_weight_gradient(Lowering& lowering, Value value, const dense::Layer& layer,
+                         std::optional<Value> input_gradient = std::nullopt) {
   ThreadPool* pool = lowering.pool();
-  return
-      [=, x = lowering.operand(value, 0), g = lowering.operand(value, 1),
-       packed_gradient = lowering.scratch(layer.packed_gradient_words() * 4),
-       scratch = lowering.parts(pool->threads(), layer.scratch_words() * 4)](dense::Destination destination) {
-        pool->for_ranges(layer.outputs, kernels::kPanelColumns, [&](auto begin, auto end, int) {
-          dense::pack_output_gradient(layer, g.reals(), {begin, end}, packed_gradient.data<Word>());
-        });
-        pool->for_ranges(layer.inputs, dense::Layer::kInputsAtOnce, [&](auto begin, auto end, int thread) {
-          dense::weight_gradient(layer, x.reals(), packed_gradient.data<Word>(), {begin, end}, destination,
-                                 scratch.of<Word>(thread));
-        });
+  const auto weights_now =
+      input_gradient ? std::optional(weights_of(lowering, *input_gradient)) : std::nullopt;
+  return [=, x = lowering.operand(value, 0), g = lowering.operand(value, 1),
+          of_input = input_gradient ? lowering.tensor(*input_gradient) : Tensor{},
+          packed = lowering.scratch(layer.packed_gradient_words() * 4),
+          scratch = lowering.parts(2 * std::int64_t{pool->threads()}, layer.scratch_words() * 4)](
+             dense::Destination destination) {
+    pool->for_ranges(layer.outputs, kernels::kPanelColumns, [&](auto begin, auto end, int) {
+      dense::pack_output_gradient(layer, g.reals(), {begin, end}, packed.data<Word>());
+    });
+    const kernels::Reals weights = weights_now ? (*weights_now)() : kernels::Reals{};
+    pool->for_ranges(layer.inputs, kernels::kPanelColumns, [&](auto begin, auto end, std::int64_t thread) {
+      const auto take = [&](kernels::Range inputs) {
+        dense::weight_gradient(layer, x.reals(), packed.data<Word>(), inputs, destination,
+                               scratch.of<Word>(2 * thread));
       };
+      if (!weights_now) return take({begin, end});
+      dense::input_gradient(layer, g.reals(), weights, {begin, end}, of_input.reals(),
+                            scratch.of<Word>((2 * thread) + 1), take);
+    });
+  };
 }
 
 // result = epilogue(x * weights), or with the weights transposed.
@@ -157,8 +167,10 @@ Run general_weight_gradient(Lowering& lowering, Value value) {
   };
 }
 
-Run own_update(Lowering& lowering, Value gradient, const dense::Layer& layer, UpdateSource source) {
-  return [run = own_weight_gradient(lowering, gradient, layer), source = std::move(source)](Step&) {
+Run own_update(Lowering& lowering, Value gradient, std::optional<Value> input_gradient,
+               const dense::Layer& layer, UpdateSource source) {
+  return [run = own_weight_gradient(lowering, gradient, layer, input_gradient),
+          source = std::move(source)](Step&) {
     const kernels::Update update = source();
     run({.update = &update});
   };
@@ -230,12 +242,23 @@ bool takes_dense_update(const Lowering& lowering, Value gradient) {
          layer_of(operand_type(lowering, gradient, 0), lowering.graph().type(gradient)).has_kernels();
 }
 
-void lower_dense_update(Lowering& lowering, Value gradient, std::string name, UpdateSource source) {
+bool takes_both_dense_gradients(const Lowering& lowering, Value gradient, Value input_gradient) {
+  const graph::Graph& graph = lowering.graph();
+  if (graph[input_gradient].as<op::DenseInputGradient>() == nullptr) return false;
+  const auto layer = own_layer(lowering, operand_type(lowering, gradient, 0), graph.type(gradient));
+  return layer && layer->batch <= dense::Layer::kExamplesAtOnce &&
+         graph[input_gradient].operands[0] == graph[gradient].operands[1] &&
+         graph[gradient].operands[0] < input_gradient;
+}
+
+void lower_dense_update(Lowering& lowering, Value gradient, std::optional<Value> input_gradient,
+                        std::string name, UpdateSource source) {
   const dense::Layer layer = layer_of(operand_type(lowering, gradient, 0), lowering.graph().type(gradient));
-  const auto make = lowering.takes_own_gemms(layer.dtype) ? own_update : general_update;
-  lowering.emit_named(std::move(name), "gradient + update",
-                      make(lowering, gradient, layer, std::move(source)),
-                      flops_of(lowering.graph(), lowering.graph()[gradient]));
+  lowering.emit_named(std::move(name), input_gradient ? "both gradients + update" : "gradient + update",
+                      lowering.takes_own_gemms(layer.dtype)
+                          ? own_update(lowering, gradient, input_gradient, layer, std::move(source))
+                          : general_update(lowering, gradient, layer, std::move(source)),
+                      (input_gradient ? 2 : 1) * flops_of(lowering.graph(), lowering.graph()[gradient]));
 }
 
 }  // namespace trainfare::backend::cpu

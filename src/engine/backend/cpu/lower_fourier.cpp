@@ -190,7 +190,7 @@ std::pair<StoredSpectra, Run> turned_filter(Lowering& lowering, const FourierPas
   return {spectra, [=, pool = lowering.pool(), turned = lowering.scratch(filter.buffer->bytes)](Step&) {
             pool->for_each(tiling.at.size.area(), [&](std::int64_t tap, int) {
               kernels::pack_transposed(filter.data<float>() + (tap * in * out), out, in, out,
-                                       turned.data<float>() + (tap * in * out));
+                                       {turned.data<float>() + (tap * in * out), in});
             });
             pass.for_filter_rows(turned.data<float>(), out, in, spectra, kernels::fourier::transform);
           }};

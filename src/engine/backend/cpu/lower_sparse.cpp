@@ -36,6 +36,7 @@ void transpose_sum(ThreadPool& pool, Parts from, std::int64_t count, std::int64_
 
 bool may_be_sparse(const graph::Graph& graph, Value value) {
   const graph::Node& node = graph[value];
+  if (node.as<op::Subsample>() != nullptr) return may_be_sparse(graph, node.operands[0]);
   return node.as<op::Relu>() || node.as<op::ReluGradient>() || node.as<op::ScalePixels>();
 }
 

@@ -1,5 +1,6 @@
 #include "engine/backend/cpu/lower_update.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace trainfare::backend::cpu {
@@ -54,11 +55,29 @@ PlannedUpdate plan_update(Lowering& lowering, const graph::Update& update) {
   return planned;
 }
 
-void lower_update(Lowering& lowering, const PlannedUpdate& planned) {
+std::vector<Value> PlannedUpdate::scalars() const {
+  return update.average ? std::vector{update.rate, update.average->decay} : std::vector{update.rate};
+}
+
+bool may_join(Lowering& lowering, const PlannedUpdate& planned, Value next) {
+  if (!planned.makes_dense_gradient || !takes_both_dense_gradients(lowering, planned.update.gradient, next))
+    return false;
+  const graph::Graph& graph = lowering.graph();
+  const Value weights = graph[next].operands[1];
+  const auto is_a_leaf = [&](Value value) { return graph[value].operands.empty(); };
+  const auto is_through = [&](Value reader) {
+    return reader == next || (lowering.is_done(reader) && graph[reader].as<graph::op::Reshape>() == nullptr);
+  };
+  return graph[weights].as<graph::op::Read>()->variable == planned.update.parameter &&
+         std::ranges::all_of(planned.scalars(), is_a_leaf) && lowering.is_used_only_by_nodes(weights) &&
+         std::ranges::all_of(lowering.consumers(weights), is_through);
+}
+
+void lower_update(Lowering& lowering, const PlannedUpdate& planned, std::optional<Value> input_gradient) {
   const graph::Variable& parameter = lowering.variables()[planned.update.parameter];
   UpdateSource source = source_of(lowering, planned);
   if (planned.makes_dense_gradient) {
-    lower_dense_update(lowering, planned.update.gradient, parameter.name, std::move(source));
+    lower_dense_update(lowering, planned.update.gradient, input_gradient, parameter.name, std::move(source));
     return;
   }
   lowering.emit_named(parameter.name, "update",

@@ -11,11 +11,17 @@ namespace trainfare::backend::cpu {
 struct PlannedUpdate {
   graph::Update update;
   bool makes_dense_gradient = false;  // The gradient is made a tile at a time, and never stored whole.
+
+  [[nodiscard]] std::vector<graph::Value> scalars() const;
 };
 
 // Call before lowering any node: it postpones those that the update takes over.
 PlannedUpdate plan_update(Lowering& lowering, const graph::Update& update);
-void lower_update(Lowering& lowering, const PlannedUpdate& planned);
+// Whether the next node is the input's gradient of the same dense layer, and the last to need its weights.
+// One pass over them then serves both.
+bool may_join(Lowering& lowering, const PlannedUpdate& planned, graph::Value next);
+void lower_update(Lowering& lowering, const PlannedUpdate& planned,
+                  std::optional<graph::Value> input_gradient = std::nullopt);
 void lower_assignment(Lowering& lowering, const graph::Assignment& assignment);
 
 // Gives, once a step, the addresses and the scalars for kernels::apply_update.
@@ -23,6 +29,8 @@ using UpdateSource = std::function<kernels::Update()>;
 
 // lower_dense.cpp: one kernel that makes a DenseWeightGradient and applies it.
 bool takes_dense_update(const Lowering& lowering, graph::Value gradient);
-void lower_dense_update(Lowering& lowering, graph::Value gradient, std::string name, UpdateSource source);
+bool takes_both_dense_gradients(const Lowering& lowering, graph::Value gradient, graph::Value input_gradient);
+void lower_dense_update(Lowering& lowering, graph::Value gradient, std::optional<graph::Value> input_gradient,
+                        std::string name, UpdateSource source);
 
 }  // namespace trainfare::backend::cpu

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cstring>
 #include <utility>
-#include "engine/backend/cpu/kernels/elementwise.h"
-#include "engine/backend/cpu/pipeline.h"
 
 #include "base/overloaded.h"
+#include "engine/backend/cpu/kernels/elementwise.h"
 #include "engine/backend/cpu/lower_update.h"
+#include "engine/backend/cpu/pipeline.h"
 #include "engine/backend/cpu/runtime.h"
 #include "engine/graph/step_trace.h"
 
@@ -45,7 +45,15 @@ Schedule Lowering::finish() && {
 
   std::set<graph::VariableId> announced;
   for (const Value value : graph().live_values()) {
-    if (!done_.contains(value)) lower(value);
+    const auto joined = std::ranges::find_if(
+        updates, [&](const PlannedUpdate& each) { return may_join(*this, each, value); });
+    if (joined != updates.end()) {
+      for (const Value scalar : joined->scalars()) lower(scalar);
+      postpone(value);
+      lower_update(*this, *joined, value);
+      updates.erase(joined);
+    }
+    lower(value);
     if (options_.exchange != nullptr) announce_gradients(announced);
   }
   copy_outputs();
@@ -60,6 +68,7 @@ Schedule Lowering::finish() && {
 }
 
 void Lowering::lower(Value value) {
+  if (is_done(value)) return;
   absorb(value);
   std::visit(Overloaded{[](const op::Input&) {}, [](const op::Read&) {}, [](const op::Reshape&) {},
                         [&](const auto& operation) { cpu::lower(*this, value, operation); }},

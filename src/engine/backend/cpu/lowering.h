@@ -78,6 +78,7 @@ class Lowering {
     return graph()[consumer].template as<Op>() != nullptr ? std::optional(consumer) : std::nullopt;
   }
 
+  [[nodiscard]] bool is_done(graph::Value value) const { return done_.contains(value); }
   // Marks a later node as done by the next kernel.
   void absorb(graph::Value value);
   // Marks a node as left to a kernel that comes later.

@@ -43,19 +43,22 @@ void pack_panels(const Matrix& matrix, Range depth, Range columns, float* to) {
 
 // The same panels from a transposed matrix. Columns past the last repeat it, and are never stored.
 void pack_transposed_panels(const Matrix& matrix, Range depth, Range columns, float* to) {
-  for (std::int64_t column = 0; column < divide_up(columns.size(), kColumns) * kColumns; column += 4) {
+  for (std::int64_t column = 0; column < divide_up(columns.size(), kColumns) * kColumns; column += kLanes) {
     const auto line = [&](std::int64_t i) {
       return matrix.data + (std::min(columns.begin + column + i, columns.end - 1) * matrix.stride) +
              depth.begin;
     };
-    for (std::int64_t i = 8; i < 12; ++i) fetch(line(i), depth.size());
-    const std::array lines{line(0), line(1), line(2), line(3)};
+    std::array<const float*, kLanes> lines{};
+    for (std::int64_t i = 0; i < kLanes; ++i) {
+      lines[i] = line(i);
+      fetch(line(kLanes + i), depth.size());
+    }
     float* packed = to + (column / kColumns * kColumns * depth.size()) + (column % kColumns);
     std::int64_t k = 0;
     for (; k + 4 <= depth.size(); k += 4)
       transpose_four([&](int i) { return lines[i] + k; }, packed + (k * kColumns), kColumns);
     for (; k < depth.size(); ++k) {
-      for (int i = 0; i < 4; ++i) packed[(k * kColumns) + i] = lines[i][k];
+      for (int i = 0; i < kLanes; ++i) packed[(k * kColumns) + i] = lines[i][k];
     }
   }
 }

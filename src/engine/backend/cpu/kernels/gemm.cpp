@@ -204,11 +204,11 @@ void pack_rows_simd(Reals block, std::int64_t stride, std::int64_t rows, std::in
 }
 
 void pack_transposed_simd(const Word* block, std::int64_t stride, std::int64_t rows, std::int64_t columns,
-                          Word* to) {
-  for (std::int64_t row = 0; row < rows; row += 4) {
+                          Gemm::Matrix<Word*> to) {
+  for (std::int64_t row = 0; row < rows; row += kLanes) {
     for (std::int64_t column = 0; column < columns; column += 4)
-      transpose_four([&](int i) { return block + ((row + i) * stride) + column; }, to + (column * rows) + row,
-                     rows);
+      transpose_four([&](int i) { return block + ((row + i) * stride) + column; },
+                     to.first + (column * to.stride) + row, to.stride);
   }
 }
 
@@ -238,7 +238,7 @@ void pack_rows(Reals block, std::int64_t stride, std::int64_t rows, std::int64_t
 
 HWY_EXPORT(pack_transposed_simd);
 void pack_transposed(const Word* block, std::int64_t stride, std::int64_t rows, std::int64_t columns,
-                     Word* to) {
+                     Gemm::Matrix<Word*> to) {
   HWY_DYNAMIC_DISPATCH(pack_transposed_simd)(block, stride, rows, columns, to);
 }
 

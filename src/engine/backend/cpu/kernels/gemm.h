@@ -91,8 +91,8 @@ constexpr std::int64_t words_for(std::int64_t elements, graph::DType dtype) {
 
 // Copies a block of a matrix into words whose depth runs down it. Its `columns` are a multiple of 16.
 void pack_rows(Reals block, std::int64_t stride, std::int64_t rows, std::int64_t columns, Word* to);
-// Transposes a block of words, both of whose sides are multiples of 4.
+// Transposes a block of words, whose rows are a multiple of 16 and columns of 4.
 void pack_transposed(const Word* block, std::int64_t stride, std::int64_t rows, std::int64_t columns,
-                     Word* to);
+                     Gemm::Matrix<Word*> to);
 
 }  // namespace trainfare::backend::cpu::kernels

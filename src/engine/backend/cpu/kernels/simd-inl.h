@@ -93,22 +93,33 @@ HWY_INLINE void for_groups(std::int64_t count, const Body& body) {
   for (; index < count; index += kLanes) body.template operator()<1>(index, std::min(kLanes, count - index));
 }
 
-// Writes the transpose of the four floats at each of line(0) to line(3).
+// Four floats from each of line(0), line(4), line(8) and so on, as far as the vector goes.
+template <class Tag, class Line>
+HWY_INLINE hn::Vec<Tag> load_fours(Tag tag, const Line& line, int first) {
+  if constexpr (hn::MaxLanes(Tag()) == 4) {
+    return hn::LoadU(tag, line(first));
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, load_fours(half, line, first + static_cast<int>(hn::MaxLanes(half))),
+                       load_fours(half, line, first));
+  }
+}
+
+// Writes the transpose of the four floats at each of line(0) to line(kLanes - 1).
 template <class Line>
 HWY_INLINE void transpose_four(const Line& line, float* to, std::int64_t stride) {
-  const hn::FixedTag<float, 4> four;
-  const hn::FixedTag<std::uint64_t, 2> pairs;
-  const std::array rows{hn::LoadU(four, line(0)), hn::LoadU(four, line(1)), hn::LoadU(four, line(2)),
-                        hn::LoadU(four, line(3))};
-  const auto put = [&](float* at, auto first_two, auto last_two) HWY_ATTR {
+  const hn::Repartition<double, FloatTag> pairs;
+  const std::array rows{load_fours(kFloats, line, 0), load_fours(kFloats, line, 1),
+                        load_fours(kFloats, line, 2), load_fours(kFloats, line, 3)};
+  const auto put = [&](float* at, Vector first_two, Vector last_two) HWY_ATTR {
     const auto a = hn::BitCast(pairs, first_two);
     const auto b = hn::BitCast(pairs, last_two);
-    hn::StoreU(hn::BitCast(four, hn::InterleaveLower(pairs, a, b)), four, at);
-    hn::StoreU(hn::BitCast(four, hn::InterleaveUpper(pairs, a, b)), four, at + stride);
+    store(hn::BitCast(kFloats, hn::InterleaveLower(pairs, a, b)), at);
+    store(hn::BitCast(kFloats, hn::InterleaveUpper(pairs, a, b)), at + stride);
   };
-  put(to, hn::InterleaveLower(four, rows[0], rows[1]), hn::InterleaveLower(four, rows[2], rows[3]));
-  put(to + (2 * stride), hn::InterleaveUpper(four, rows[0], rows[1]),
-      hn::InterleaveUpper(four, rows[2], rows[3]));
+  put(to, hn::InterleaveLower(kFloats, rows[0], rows[1]), hn::InterleaveLower(kFloats, rows[2], rows[3]));
+  put(to + (2 * stride), hn::InterleaveUpper(kFloats, rows[0], rows[1]),
+      hn::InterleaveUpper(kFloats, rows[2], rows[3]));
 }
 
 // Calls body with typed pointers in place of the arrays, which share one precision.
