@@ -62,6 +62,15 @@ constexpr double kOfSourcesAttention = 0.25;  // Each has a kernel of its own.
 // own.
 constexpr double kSlowdownWithoutDepthwiseKernel = 8;
 
+// XLA drives a TPU's matrix unit in one way for both, so what was fitted to cuDNN does not apply.
+KernelClass as_run_on(const Device& device, KernelClass kind) {
+  if (device.is_tpu() && (kind.routine == Routine::convolution || kind.routine == Routine::convolution_3x3)) {
+    kind.routine = Routine::gemm;
+    kind.is_off_fast_path = false;
+  }
+  return kind;
+}
+
 // Each correction is named for the kernels and devices that share it.
 class Naming {
  public:
@@ -184,7 +193,7 @@ const KernelFactors& KernelModel::factors_of(const Device& device, const KernelC
   const std::scoped_lock lock(mutex_);
   const auto [place, is_new] = kernels_.try_emplace({&device, kind, source.name});
   if (is_new) {
-    const Naming naming(device, kind, source, corrections);
+    const Naming naming(device, as_run_on(device, kind), source, corrections);
     place->second = {naming.arithmetic(), naming.memory(), naming.latency(), naming.launch(), naming.depth()};
   }
   return place->second;

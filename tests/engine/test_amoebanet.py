@@ -321,3 +321,13 @@ def test_a_refusal_for_memory_says_what_would_fit(trainfare):
     job += ["--batch", 4096, "--norm-group", 4096]
     needed, there, fitting = map(float, re.findall(r"([\d.]+) GB", trainfare.error(*job).replace(",", "")))
     assert needed > there > fitting > there / 2.2
+
+
+@pytest.mark.slow
+def test_its_trace_predicts_the_dawnbench_entry(trainfare):
+    """33 epochs took 7.475 h on a TPU v2-8. The input's time is left out, since it is this machine's."""
+    trainfare.run("bench", "amoebanet", "--batch", 32, "--steps", 1, "--out", "bench")
+    setup = ["--with", "precision=bf16", "--with", "batch=128", "--with", "count=4"]
+    row = trainfare.json("plan", "bench/amoebanet", "--steps", 1000, "--only", "tpu-v2", *setup)["options"][0]
+    step_seconds = row["arithmetic_seconds"] + row["memory_seconds"] + row["communication_seconds"]
+    assert 33 * 1_281_167 / (4 * 128) * step_seconds / 3600 == pytest.approx(7.475, rel=0.3)
