@@ -176,7 +176,7 @@ assert not {"trainfare_agent.pytorch", "trainfare_agent.uploads"} & set(sys.modu
 @pytest.mark.slow
 def test_accelerate_numbers_its_saves_on_and_serves_the_helper(job):
     job.write("""
-import accelerate, os, torch, trainfare
+import accelerate, torch, trainfare
 from preemption import note, notice, once
 torch.manual_seed(0)
 settings = accelerate.utils.ProjectConfiguration("project", automatic_checkpoint_naming=True)
@@ -184,8 +184,7 @@ accelerator = accelerate.Accelerator(project_config=settings)
 model = torch.nn.Linear(1, 1)
 rows = torch.utils.data.DataLoader(torch.arange(5.0).view(5, 1), shuffle=True)
 model, optimizer, rows = accelerator.prepare(model, torch.optim.Adam(model.parameters()), rows)
-if os.path.exists("project/checkpoints"):
-    accelerator.load_state()
+accelerator.load_state()
 accelerator.save_state()
 progress = trainfare.resume(accelerator)
 for epoch in progress.epochs(2):

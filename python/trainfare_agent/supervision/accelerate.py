@@ -17,6 +17,16 @@ def numbered_folder(accelerator: Any) -> str | None:
     return os.path.join(accelerator.project_dir or "", "checkpoints") if is_automatic else None
 
 
+def numbers_of_saves(accelerator: Any) -> list[int] | None:
+    folder = numbered_folder(accelerator)
+    if folder is None:
+        return None
+    endings = [
+        path.rpartition("_")[2] for path in glob.glob(os.path.join(glob.escape(folder), "checkpoint_*"))
+    ]
+    return [int(ending) for ending in endings if ending.isdigit()]
+
+
 def install(module: Any) -> None:
     def save(original: Function, accelerator: Any, output_dir: Any = None, *more: Any, **named: Any) -> Any:
         folder = output_dir
@@ -25,15 +35,17 @@ def install(module: Any) -> None:
         with writes.to(folder):
             return original(accelerator, output_dir, *more, **named)
 
-    def load(original: Function, accelerator: Any, *arguments: Any, **named: Any) -> Any:
-        """The numbers would begin again at 0, and the next save refuse to take one that is there."""
-        result = original(accelerator, *arguments, **named)
+    def load(original: Function, accelerator: Any, input_dir: Any = None, *more: Any, **named: Any) -> Any:
+        numbers = None
         with link.harmlessly():
-            folder, settings = numbered_folder(accelerator), accelerator.project_configuration
-            for path in glob.glob(os.path.join(glob.escape(folder), "checkpoint_*")) if folder else ():
-                number = path.rpartition("_")[2]
-                if number.isdigit():
-                    settings.iteration = max(settings.iteration, int(number) + 1)
+            numbers = numbers_of_saves(accelerator)
+        if input_dir is None and numbers == []:
+            return {}  # It asks for the newest on its first start, and there is none yet.
+        result = original(accelerator, input_dir, *more, **named)
+        if numbers:
+            # They would begin again at 0, and the next save refuse to take one that is there.
+            settings = accelerator.project_configuration
+            settings.iteration = max(settings.iteration, max(numbers) + 1)
         return result
 
     Patches().wrap(module.Accelerator, "save_state", save)
