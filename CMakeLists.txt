@@ -51,6 +51,7 @@ endif()
 if(TRAINFARE_TESTS)
   add_subdirectory(tests)
   add_subdirectory(calibration/fit_tables)
+  add_subdirectory(bench)
 endif()
 
 install(TARGETS trainfare)

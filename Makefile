@@ -50,6 +50,8 @@ format: .env/dev/.installed
 bench: all .env/dev/.installed .env/bench/.installed
 	.env/bench/bin/python bench/against_pytorch.py build/trainfare
 	ONEDNN_MAX_CPU_ISA=AVX2 .env/bench/bin/python bench/against_pytorch.py build/trainfare 7 deep-mnist cifar10
+	@$(CMAKE) --build build --target machine_limits
+	$(PYTHON) bench/floors.py build/trainfare
 	$(PYTHON) bench/conditions.py build/trainfare
 	$(PYTHON) bench/probe_overhead.py build/trainfare
 	$(PYTHON) bench/large_checkpoint.py build/trainfare

@@ -4,7 +4,7 @@ set -eu
 cd "$(dirname "$0")/.."
 PATH="$PWD/.env/dev/bin:$PATH"
 
-clang_files() { find src tests calibration -name '*.cpp' -o -name '*.h' -o -name '*.js'; }
+clang_files() { find src tests calibration bench -name '*.cpp' -o -name '*.h' -o -name '*.js'; }
 
 if [ "${1-}" = --format ]; then
   clang_files | xargs clang-format -i

@@ -54,9 +54,8 @@ class LaunchSlurmCommand final : public Command {
         count_into(trials_, 1, plan::kMostTrials));
     arguments.option({"--at-once", "N", "The most trials that run at the same time"},
                      count_into(at_once_, 1, plan::kMostTrials));
-    arguments.option(
-        {"--budget", "DOLLARS", "Stop after spending this much on all trials"},
-        number_into(budget_dollars_, 1e-9, 1e12));
+    arguments.option({"--budget", "DOLLARS", "Stop after spending this much on all trials"},
+                     number_into(budget_dollars_, 1e-9, 1e12));
     arguments.option({"--price", "DOLLARS", "For --budget: what an hour of one job costs"},
                      number_into(price_per_hour_, 1e-9, 1e9));
     arguments.option({"--name", "TEXT", "The job's name (default: the script's)"}, text_into(job_.name));
@@ -73,7 +72,8 @@ class LaunchSlurmCommand final : public Command {
     refuse_notebook(job_.command);
     job_.most_requeues = requeues_.value_or(job_.most_requeues);
     const Console console = launch_console();
-    const bool wants_supervision = job_.store || price_per_hour_ || launch::names_a_resumable_script(job_.command);
+    const bool wants_supervision =
+        job_.store || price_per_hour_ || launch::names_a_resumable_script(job_.command);
     job_.is_supervised = job_.checkpoints || (wants_supervision && !trials_ && can_find_outputs(job_));
     add_budget();
     if (at_once_ && !trials_) throw BadInput("--at-once goes with --trials");

@@ -30,7 +30,8 @@ std::string job_name(const std::string& wanted, const std::vector<std::string>& 
 bool names_a_resumable_script(const std::vector<std::string>& command) {
   constexpr std::size_t kMostScriptBytes = std::size_t{16} << 20U;
   static const RE2 import(
-      R"((?m)^\s*(import|from)\s[^#\n]*\b(transformers|trl|(pytorch_)?lightning|keras|trainfare)\b)", RE2::Latin1);
+      R"((?m)^\s*(import|from)\s[^#\n]*\b(transformers|trl|(pytorch_)?lightning|keras|trainfare)\b)",
+      RE2::Latin1);
   return std::ranges::any_of(command, [](const std::string& word) {
     std::error_code is_absent;
     return word.ends_with(".py") && std::filesystem::is_regular_file(word, is_absent) &&

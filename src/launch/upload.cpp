@@ -13,8 +13,8 @@
 #include "base/files.h"
 #include "base/helper_process.h"
 #include "base/text.h"
-#include "record/run_record.h"
 #include "base/units.h"
+#include "record/run_record.h"
 
 namespace trainfare::launch {
 namespace {

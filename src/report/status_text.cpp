@@ -55,8 +55,8 @@ std::string planned_against_actual(const RunRecord& run, const record::Planned& 
                  devices_text(run.hardware.device, run.hardware.device_count)});
   add("an hour", planned.price_per_hour, run.spending.price_per_hour, format_dollars);
   add(std::string(enum_name(run.work.step_unit)),
-      run.work.counts_in(planned.step_unit) ? planned.seconds_per_step : std::nullopt, run.timing.seconds_per_step,
-      format_seconds);
+      run.work.counts_in(planned.step_unit) ? planned.seconds_per_step : std::nullopt,
+      run.timing.seconds_per_step, format_seconds);
   add("time", planned.seconds, seconds, format_seconds, remark);
   add("cost", planned.cost, seconds ? run.spending.spent_by(*seconds) : std::nullopt, format_dollars, remark);
   return "\n" + table.to_text() + (planned.overrun ? wrap("Stopped, since " + *planned.overrun + ".") : "");

@@ -72,7 +72,8 @@ void remember_arrival(const RunRecord& run, std::vector<std::string>& warnings) 
   const devices::Device* device = devices::find(run.hardware.device.value_or(""));
   const std::string measurement = run.planned.value_or(record::Planned{}).measurement.value_or("");
   if (measurement.empty() || device == nullptr || !run.timing.seconds_per_step || !has_cache_folder()) return;
-  const std::string name = fmt::format("{}x{}.json", run.hardware.device_count, letters_and_digits(device->id));
+  const std::string name =
+      fmt::format("{}x{}.json", run.hardware.device_count, letters_and_digits(device->id));
   try {
     make_folder(folder_of(measurement));
     write_file_atomically(folder_of(measurement) / name, bytes_of(record::to_brief_json(run)));

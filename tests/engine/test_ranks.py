@@ -115,7 +115,7 @@ def test_without_mpi(trainfare):
 @pytest.mark.slow
 def test_scaling(trainfare):
     with under(trainfare, MPICH, "-n", 3):
-        [scaling] = trainfare.json("bench", "deep-mnist", "--scaling", "--steps", 6)["scaling"]
+        [scaling] = trainfare.json("bench", "deep-mnist", "--scaling", "--steps", 10)["scaling"]
     rows = scaling["rows"]
     assert [row["ranks"] for row in rows] == [1, 2, 3, 4, 8, 16, 32]
     assert [row["source"] for row in rows] == ["measured"] * 3 + ["predicted"] * 4

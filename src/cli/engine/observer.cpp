@@ -34,9 +34,10 @@ data::FetchProgress download_bars() {
 
 void ConsoleObserver::started(const record::RunRecord& run, const std::filesystem::path& folder) {
   if (!limit_seconds_) catch_stop_signals();
-  say(limit_seconds_ ? "Timing " : "Training ",
+  const std::string job =
       fmt::format("{} in {} on {}", run.provenance.job ? run.provenance.job->workload : run.name,
-                  enum_name(run.work.precision), report::machine_text(run)));
+                  enum_name(run.work.precision), report::machine_text(run));
+  if (said_.insert(job).second) say(limit_seconds_ ? "Timing " : "Training ", job);
   if (run.work.steps > 0)
     say("Resuming ", fmt::format("{} at step {}", folder.string(), format_count(run.work.steps)));
   started_at_ = monotonic_seconds();

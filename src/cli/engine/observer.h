@@ -3,6 +3,7 @@
 // Progress of downloads and runs, on standard error.
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "engine/data/data_set.h"
@@ -28,6 +29,7 @@ class ConsoleObserver final : public train::Observer {
 
  private:
   std::optional<double> limit_seconds_;
+  std::set<std::string> said_;  // What is timed in turns is announced once.
   std::optional<report::Progress> progress_;
   double started_at_ = 0;
   std::int64_t first_step_ = 0;

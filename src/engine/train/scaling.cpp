@@ -29,17 +29,41 @@ void fields(const Scaling& scaling, auto field) {
   field("rows", scaling.rows);
 }
 
+namespace {
+
+std::filesystem::path folder_for(const BenchOptions& options, int ranks) {
+  return options.folder / fmt::format("ranks-{}", ranks);
+}
+
+// A shared machine's speed drifts by more than ranks lose to each other. So the counts take turns, and each
+// is given by its quickest.
+std::map<int, record::RunRecord> time_in_turns(const BenchOptions& options, Observer& observer) {
+  constexpr std::int64_t kLeastStepsInATurn = 5;
+  const std::int64_t turns = std::clamp<std::int64_t>(options.most_steps / kLeastStepsInATurn, 1, 4);
+  const int all = options.setup.world->ranks().size();
+  std::map<int, record::RunRecord> quickest;
+  for (std::int64_t turn = 0; turn < turns; ++turn) {
+    for (int count = 1, last = 0; last < all; last = std::exchange(count, std::min(2 * count, all))) {
+      BenchOptions own{options.setup, options.seconds / static_cast<double>(turns),
+                       options.most_steps / turns, folder_for(options, count)};
+      own.setup.ranks = count;
+      const record::RunRecord run = bench(own, observer).run;
+      if (turn == 0 || run.timing.seconds_per_step < quickest[count].timing.seconds_per_step)
+        quickest[count] = run;
+    }
+  }
+  return quickest;
+}
+
+}  // namespace
+
 Scaling measure_scaling(const BenchOptions& options, Observer& observer) {
   World& world = *options.setup.world;
   Scaling scaling{
       .workload = options.setup.workload, .nodes = world.ranks().nodes(), .link = world.measure_link()};
   double gradient_bytes = 0;
-  for (int count = 1, last = 0; last < world.ranks().size();
-       last = std::exchange(count, std::min(2 * count, world.ranks().size()))) {
-    BenchOptions own = options;
-    own.setup.ranks = count;
-    own.folder /= fmt::format("ranks-{}", count);
-    const record::RunRecord run = bench(own, observer).run;
+  for (const auto& [count, run] : time_in_turns(options, observer)) {
+    record::save(run, folder_for(options, count));
     const double seconds = run.timing.seconds_per_step.value_or(0);
     scaling.rows.push_back({count, true, seconds, run.timing.seconds_per_step_low.value_or(0),
                             run.timing.seconds_per_step_high.value_or(0),

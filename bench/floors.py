@@ -1,0 +1,91 @@
+"""How far each workload's fp32 step is from the least time that its arithmetic and its memory traffic allow.
+
+usage: python bench/floors.py PROGRAM [WORKLOAD...]
+
+The work comes from the step's trace, and the rates from machine_limits, which lies beside PROGRAM. Rates and
+steps are each the best of several turns.
+"""
+
+import json
+import math
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+STEPS_A_TURN = {"deep-mnist": 100, "cifar10": 50, "dqn-breakout": 2000, "amoebanet": 4}
+TURNS = 3
+LEAST_FOURIER_TAPS = 25
+LEAST_FOURIER_CHANNELS = 16
+
+Json = dict[str, Any]
+
+
+def answer_of(*command: str | Path) -> Any:
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
+def multiply_adds_of(operation: Json) -> float:
+    """By the cheapest exact method, but with the terms that are zero."""
+    shape = operation["attributes"]
+    if operation["kind"] == "gemm":
+        return float(shape["batch"] * shape["m"] * shape["n"] * shape["k"])
+    taps = math.prod(shape["window"])
+    terms = math.prod(shape["out_size"]) * taps
+    if taps >= LEAST_FOURIER_TAPS and shape["in_channels"] >= LEAST_FOURIER_CHANNELS:
+        # Three real products for each of half a frame's frequencies. The transforms count as free.
+        frame = math.prod(
+            size + side // 2 for size, side in zip(shape["out_size"], shape["window"], strict=True)
+        )
+        terms = min(terms, 3 * frame // 2)
+    return float(shape["batch"] * shape["in_channels"] * shape["out_channels"] * terms)
+
+
+def floors_of(trace: Path, rates: Json) -> tuple[float, float]:
+    """The seconds of arithmetic, and those of memory."""
+    header, *lines = map(json.loads, trace.read_text().splitlines())
+    storages, operations = lines[: header["storages"]], lines[header["storages"] :]
+    flops = 0.0
+    read: dict[int, float] = {}  # How often in a step, by storage.
+    rewritten: dict[int, float] = {}
+    for operation in operations:
+        scale = operation.get("scale", {})
+        if operation["kind"] in ("gemm", "convolution"):
+            flops += 2 * multiply_adds_of(operation) * scale.get("flops", 1)
+            # The backward pass needs a layer's input again, and can share the weights with the update.
+            if operation["phase"] == "forward":
+                for tensor in operation["inputs"]:
+                    read[tensor["storage"]] = scale.get("bytes", 1)
+                rewritten[operation["inputs"][0]["storage"]] = scale.get("bytes", 1)
+        elif operation["phase"] == "update":
+            for tensor in operation.get("outputs", ()):
+                if storages[tensor["storage"]]["is_live_at_start"]:
+                    rewritten[tensor["storage"]] = scale.get("bytes", 1)
+    memory_seconds = sum(
+        storages[storage]["bytes"] * times / rates[rate]
+        for rate, uses in (("bytes_read", read), ("bytes_rewritten", rewritten))
+        for storage, times in uses.items()
+    )
+    return flops / rates["flops"], memory_seconds
+
+
+def main(program: str, *workloads: str) -> None:
+    rates = answer_of(Path(program).resolve().with_name("machine_limits"))
+    print(
+        f"{rates['flops'] / 1e9:.0f} GFLOP/s, {rates['bytes_read'] / 1e9:.1f} GB/s read, "
+        f"{rates['bytes_rewritten'] / 1e9:.1f} GB/s rewritten. Milliseconds a step:\n"
+    )
+    print("| Workload | Arithmetic | Memory | trainfare | Over the floor |\n|---|--:|--:|--:|--:|")
+    for workload in workloads or STEPS_A_TURN:
+        with tempfile.TemporaryDirectory() as folder:
+            command = [program, "bench", workload, "--steps", str(STEPS_A_TURN[workload]), "--for", "10min"]
+            runs = [answer_of(*command, "--out", folder, "--json")["runs"][0] for _ in range(TURNS)]
+            floors = floors_of(Path(folder, workload, "step-trace.jsonl"), rates)
+        seconds = min(run["seconds_per_step"] for run in runs)
+        cells = " | ".join(f"{1e3 * figure:,.1f}" for figure in (*floors, seconds))
+        print(f"| `{workload}` | {cells} | {seconds / max(floors):.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
