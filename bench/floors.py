@@ -50,18 +50,18 @@ def floors_of(trace: Path, rates: Json) -> tuple[float, float]:
     read: dict[int, float] = {}  # How often in a step, by storage.
     rewritten: dict[int, float] = {}
     for operation in operations:
-        scale = operation.get("scale", {})
+        calls = operation.get("scale", {}).get("calls", 1)
         if operation["kind"] in ("gemm", "convolution"):
-            flops += 2 * multiply_adds_of(operation) * scale.get("flops", 1)
+            flops += 2 * multiply_adds_of(operation) * calls
             # The backward pass needs a layer's input again, and can share the weights with the update.
             if operation["phase"] == "forward":
                 for tensor in operation["inputs"]:
-                    read[tensor["storage"]] = scale.get("bytes", 1)
-                rewritten[operation["inputs"][0]["storage"]] = scale.get("bytes", 1)
+                    read[tensor["storage"]] = max(calls, read.get(tensor["storage"], 0))
+                rewritten[operation["inputs"][0]["storage"]] = calls
         elif operation["phase"] == "update":
             for tensor in operation.get("outputs", ()):
                 if storages[tensor["storage"]]["is_live_at_start"]:
-                    rewritten[tensor["storage"]] = scale.get("bytes", 1)
+                    rewritten[tensor["storage"]] = calls
     memory_seconds = sum(
         storages[storage]["bytes"] * times / rates[rate]
         for rate, uses in (("bytes_read", read), ("bytes_rewritten", rewritten))

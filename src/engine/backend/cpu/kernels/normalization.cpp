@@ -19,11 +19,18 @@ HWY_INLINE Vector reciprocal_root(Vector x) {
   return estimate * hn::NegMulAdd(x * estimate, estimate * splat(0.5F), splat(1.5F));
 }
 
-HWY_INLINE Vector window_sum(const float* centre, std::int64_t radius) {
+HWY_INLINE Vector window_sum(const float* centre, auto radius) {
   Vector sum = load(centre);
   for (std::int64_t offset = 1; offset <= radius; ++offset)
     sum += load(centre - offset) + load(centre + offset);
   return sum;
+}
+
+// Calls body(radius). A loop over a few terms costs more than they do, so the usual radius is a constant.
+template <class Body>
+HWY_INLINE void with_radius(const Normalization& how, const Body& body) {
+  constexpr std::integral_constant<std::int64_t, 4> kUsual;
+  how.radius == kUsual ? body(kUsual) : body(how.radius);
 }
 
 // With base = 1 + alpha * (a window's sum of squares).
@@ -32,9 +39,8 @@ struct Powers {
   Vector scale;    // base^-0.75
 };
 
-HWY_INLINE Powers powers_at(const Normalization& how, const float* squares) {
-  const Vector root =
-      reciprocal_root(hn::MulAdd(window_sum(squares, how.radius), splat(how.alpha), splat(1)));
+HWY_INLINE Powers powers_at(const float* squares, auto radius, Vector alpha) {
+  const Vector root = reciprocal_root(hn::MulAdd(window_sum(squares, radius), alpha, splat(1)));
   return {root * root, root * root * reciprocal_root(root)};
 }
 
@@ -60,41 +66,53 @@ HWY_INLINE auto stage_squares(const T* x, float* squares) {
              HWY_ATTR { store(load(x + i, n) * load(x + i, n), squares + staged); };
 }
 
-void normalize_simd(const Normalization how, Reals source, Reals result, std::int64_t pixels,
-                    float* squares) {
-  with_types(
-      [&](auto* x, auto* y) HWY_ATTR {
-        in_blocks(how, pixels, stage_squares(x, squares), [&](auto i, auto staged, auto n) HWY_ATTR {
-          store(load(x + i, n) * powers_at(how, squares + staged).scale, y + i, n);
-        });
-      },
-      source, result);
+template <class T>
+HWY_FLATTEN void normalize_pixels(const Normalization how, auto radius, const T* x, T* y, std::int64_t pixels,
+                                  float* squares) {
+  const Vector alpha = splat(how.alpha);
+  in_blocks(how, pixels, stage_squares(x, squares), [=](auto i, auto staged, auto n) HWY_ATTR {
+    store(load(x + i, n) * powers_at(squares + staged, radius, alpha).scale, y + i, n);
+  });
 }
 
 // dx[c] = g[c] base[c]^-0.75 - 1.5 alpha x[c] * (the window's sum of g x base^-1.75)
-void normalize_gradient_simd(const Normalization how, Reals source, Reals gradient, Reals result,
-                             std::int64_t pixels, float* scratch) {
+template <class T>
+HWY_FLATTEN void take_pixels_gradient(const Normalization how, auto radius, const T* x, const T* g, T* dx,
+                                      std::int64_t pixels, float* scratch) {
   float* squares = scratch;
   float* direct = squares + how.stage_floats();
   float* shared = direct + how.stage_floats();
-  with_types(
-      [&](auto* x, auto* g, auto* dx) HWY_ATTR {
-        const auto stage_terms = [&](auto i, auto staged, auto n) HWY_ATTR {
-          const Powers powers = powers_at(how, squares + staged);
-          const Vector scaled = load(g + i, n) * powers.scale;
-          store(scaled, direct + staged);
-          store(scaled * load(x + i, n) * powers.inverse, shared + staged);
-        };
-        const auto combine = [&](auto i, auto staged, auto n) HWY_ATTR {
-          const Vector value = load(x + i, n);
-          const Vector derivative =
-              hn::NegMulAdd(value * splat(1.5F * how.alpha), window_sum(shared + staged, how.radius),
-                            load(direct + staged));
-          store(how.follows_relu ? hn::IfThenElseZero(value > splat(0), derivative) : derivative, dx + i, n);
-        };
-        in_blocks(how, pixels, stage_squares(x, squares), stage_terms, combine);
-      },
-      source, gradient, result);
+  const Vector alpha = splat(how.alpha);
+  const auto stage_terms = [=](auto i, auto staged, auto n) HWY_ATTR {
+    const Powers powers = powers_at(squares + staged, radius, alpha);
+    const Vector scaled = load(g + i, n) * powers.scale;
+    store(scaled, direct + staged);
+    store(scaled * load(x + i, n) * powers.inverse, shared + staged);
+  };
+  const auto combine = [=](auto i, auto staged, auto n) HWY_ATTR {
+    const Vector value = load(x + i, n);
+    const Vector derivative = hn::NegMulAdd(value * (splat(1.5F) * alpha),
+                                            window_sum(shared + staged, radius), load(direct + staged));
+    store(how.follows_relu ? hn::IfThenElseZero(value > splat(0), derivative) : derivative, dx + i, n);
+  };
+  in_blocks(how, pixels, stage_squares(x, squares), stage_terms, combine);
+}
+
+void normalize_simd(const Normalization& how, Reals source, Reals result, std::int64_t pixels,
+                    float* scratch) {
+  with_radius(how, [&](auto radius) HWY_ATTR {
+    with_types([&](auto* x, auto* y) HWY_ATTR { normalize_pixels(how, radius, x, y, pixels, scratch); },
+               source, result);
+  });
+}
+
+void normalize_gradient_simd(const Normalization& how, Reals source, Reals gradient, Reals result,
+                             std::int64_t pixels, float* scratch) {
+  with_radius(how, [&](auto radius) HWY_ATTR {
+    with_types([&](auto* x, auto* g, auto* dx)
+                   HWY_ATTR { take_pixels_gradient(how, radius, x, g, dx, pixels, scratch); },
+               source, gradient, result);
+  });
 }
 
 }  // namespace
