@@ -71,20 +71,25 @@ def floors_of(trace: Path, rates: Json) -> tuple[float, float]:
 
 
 def main(program: str, *workloads: str) -> None:
-    rates = answer_of(Path(program).resolve().with_name("machine_limits"))
-    print(
-        f"{rates['flops'] / 1e9:.0f} GFLOP/s, {rates['bytes_read'] / 1e9:.1f} GB/s read, "
-        f"{rates['bytes_rewritten'] / 1e9:.1f} GB/s rewritten. Milliseconds a step:\n"
-    )
-    print("| Workload | Arithmetic | Memory | trainfare | Over the floor |\n|---|--:|--:|--:|--:|")
-    for workload in workloads or STEPS_A_TURN:
-        with tempfile.TemporaryDirectory() as folder:
+    rates: Json = {}
+    steps: dict[str, list[float]] = {workload: [] for workload in workloads or STEPS_A_TURN}
+    with tempfile.TemporaryDirectory() as folder:
+        for workload in TURNS * list(steps):
+            limits = answer_of(Path(program).resolve().with_name("machine_limits"))
+            rates = {name: max(rate, rates.get(name, 0)) for name, rate in limits.items()}
             command = [program, "bench", workload, "--steps", str(STEPS_A_TURN[workload]), "--for", "10min"]
-            runs = [answer_of(*command, "--out", folder, "--json")["runs"][0] for _ in range(TURNS)]
+            steps[workload].append(
+                answer_of(*command, "--out", folder, "--json")["runs"][0]["seconds_per_step"]
+            )
+        print(
+            f"{rates['flops'] / 1e9:.0f} GFLOP/s, {rates['bytes_read'] / 1e9:.1f} GB/s read, "
+            f"{rates['bytes_rewritten'] / 1e9:.1f} GB/s rewritten. Milliseconds a step:\n"
+        )
+        print("| Workload | Arithmetic | Memory | trainfare | Over the floor |\n|---|--:|--:|--:|--:|")
+        for workload, seconds in steps.items():
             floors = floors_of(Path(folder, workload, "step-trace.jsonl"), rates)
-        seconds = min(run["seconds_per_step"] for run in runs)
-        cells = " | ".join(f"{1e3 * figure:,.1f}" for figure in (*floors, seconds))
-        print(f"| `{workload}` | {cells} | {seconds / max(floors):.2f} |", flush=True)
+            cells = " | ".join(f"{1e3 * figure:,.1f}" for figure in (*floors, min(seconds)))
+            print(f"| `{workload}` | {cells} | {min(seconds) / max(floors):.2f} |")
 
 
 if __name__ == "__main__":
