@@ -105,6 +105,12 @@ RC_GTEST_PROP(OwnKernels, ConvolveByFourierTransforms, ()) {
                             {between(4, 7), between(4, 7)}, {1, 1}, false);
 }
 
+RC_GTEST_PROP(OwnKernels, ConvolveAlongOneAxis, ()) {
+  const std::int64_t taps = between(5, 9);
+  expect_convolutions_agree({between(3, 6), between(9, 13), between(9, 13), between(40, 70)},
+                            *rc::gen::element(graph::Extent{1, taps}, graph::Extent{taps, 1}), {1, 1}, true);
+}
+
 RC_GTEST_PROP(OwnKernels, ConvolveFewChannels, ()) {
   expect_convolutions_agree({between(1, 5), between(6, 20), between(6, 20), between(1, 5)},
                             {between(1, 6), between(1, 6)}, {between(1, 3), between(1, 3)}, true);

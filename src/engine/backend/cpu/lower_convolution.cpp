@@ -3,6 +3,7 @@
 #include "engine/backend/cpu/kernels/pooled_filter_gradient.h"
 #include "engine/backend/cpu/lower_first_layer.h"
 #include "engine/backend/cpu/lower_fourier.h"
+#include "engine/backend/cpu/lower_lines.h"
 #include "engine/backend/cpu/lower_pointwise.h"
 #include "engine/backend/cpu/lower_sparse.h"
 #include "engine/backend/cpu/lowering.h"
@@ -43,6 +44,9 @@ struct Problem {
   [[nodiscard]] bool may_take_float_kernels() const { return may_take_own_kernels && dtype == DType::f32; }
   [[nodiscard]] bool is_pointwise() const {
     return may_take_float_kernels() && at.size.area() == 1 && at.stride.area() == 1;
+  }
+  [[nodiscard]] bool is_for_lines() const {
+    return may_take_float_kernels() && !is_for_fourier() && suits_lines(at, out_channels);
   }
   [[nodiscard]] kernels::sparse::Convolution sparse() const { return {at, out_channels}; }
   [[nodiscard]] bool has_sparse_kernels() const { return may_take_float_kernels() && sparse().has_kernels(); }
@@ -146,6 +150,7 @@ void lower(Lowering& lowering, Value value, const op::Convolution& convolution) 
   const Problem problem(lowering, convolution.window, operand_type(lowering, value, 0),
                         operand_type(lowering, value, 1));
   if (problem.is_pointwise()) return lower_pointwise(lowering, value);
+  if (problem.is_for_lines()) return lower_line_convolution(lowering, value, problem.at);
   if (problem.is_for_fourier()) return lower_fourier_convolution(lowering, value, problem.at);
   if (problem.is_first_layer()) return lower_first_layer(lowering, value, problem.at);
   const Epilogue epilogue = lowering.absorb_epilogue(value);
@@ -161,6 +166,7 @@ void lower(Lowering& lowering, Value value, const op::ConvolutionInputGradient& 
   const Problem problem(lowering, gradient.window, lowering.graph().type(value),
                         operand_type(lowering, value, 1));
   if (problem.is_pointwise()) return lower_pointwise_input_gradient(lowering, value);
+  if (problem.is_for_lines()) return lower_line_input_gradient(lowering, value, problem.at);
   const dnnl::convolution_backward_data::primitive_desc pass(
       lowering.runtime().engine(), dnnl::algorithm::convolution_direct, problem.images(),
       problem.filter(problem.dtype, Tag::any), problem.outputs(), dims(problem.at.stride),
@@ -180,6 +186,7 @@ void lower(Lowering& lowering, Value value, const op::ConvolutionFilterGradient&
   if (pooled != lowering.pooled_gradients.end() &&
       takes_pooled_gradient(lowering, value, pooled->second.pool))
     return lower_pooled_filter_gradient(lowering, value, problem.at, pooled->second);
+  if (problem.is_for_lines()) return lower_line_filter_gradient(lowering, value, problem.at);
   if (problem.is_for_fourier()) return lower_fourier_gradients(lowering, value, problem.at);
   if (problem.is_pointwise() || problem.suits_patches())
     return lower_filter_gradient_as_gemm(lowering, value, problem.at);

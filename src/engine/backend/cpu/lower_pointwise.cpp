@@ -52,12 +52,7 @@ void emit_gemm(Lowering& lowering, Value value, Tensor left, const Multiplicatio
       !size.transposes_right && may_be_sparse(lowering.graph(), lowering.graph()[value].operands[0]);
   const Tensor right = lowering.operand(value, 1);
   const Tensor addend = lowering.absorb_addition(value);
-  Tensor gate;
-  if (const auto gated = lowering.only_consumer<op::ReluGradient>(value);
-      gated && layers == 1 && !may_skip_zeros) {
-    gate = lowering.operand(*gated, 0);
-    lowering.absorb(value = *gated);
-  }
+  const Tensor gate = layers == 1 && !may_skip_zeros ? lowering.absorb_gate(value) : Tensor{};
   lowering.emit([=, result = lowering.tensor(value),
                  other_layers = lowering.parts(layers - 1, size.rows * size.columns * 4),
                  scratch = lowering.parts(threads, std::max(BlockedGemm::kScratchFloats * 4,

@@ -192,6 +192,13 @@ Tensor Lowering::absorb_addition(Value& value) {
   return tensor(other);
 }
 
+Tensor Lowering::absorb_gate(Value& value) {
+  const auto gated = only_consumer<op::ReluGradient>(value);
+  if (!gated) return {};
+  absorb(value = *gated);
+  return operand(value, 0);
+}
+
 Value Lowering::absorb_relu_gradient(Value gradient, Value activation) {
   const auto gated = only_consumer<op::ReluGradient>(gradient);
   if (!gated || graph()[*gated].operands != std::vector{activation, gradient}) return gradient;

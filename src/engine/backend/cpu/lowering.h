@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <tuple>
 #include <vector>
 
 #include "engine/backend/cpu/schedule.h"
@@ -88,6 +89,8 @@ class Lowering {
   // Absorbs the only use of `value` if that adds to it something that is ready. Returns that, or an empty
   // tensor, and moves `value` on to the sum.
   Tensor absorb_addition(graph::Value& value);
+  // The same for the gradient of a ReLU. Returns that ReLU's result.
+  Tensor absorb_gate(graph::Value& value);
   // Absorbs the gradient of a ReLU whose result is `activation`, if `gradient` goes nowhere else. Returns the
   // value to compute: that ReluGradient, or else `gradient` itself.
   graph::Value absorb_relu_gradient(graph::Value gradient, graph::Value activation);
@@ -95,6 +98,8 @@ class Lowering {
   // What kernels leave for later ones, by the value that it belongs to.
   std::map<graph::Value, Tensor> pool_winners;
   std::map<graph::Value, PooledGradient> pooled_gradients;
+  // Also by how many lines lie side by side, and by the transform.
+  std::map<std::tuple<graph::Value, std::int64_t, std::vector<float>>, Tensor> line_spectra;
 
  private:
   void lower(graph::Value value);

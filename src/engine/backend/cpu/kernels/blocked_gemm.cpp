@@ -63,72 +63,83 @@ void pack_transposed_panels(const Matrix& matrix, Range depth, Range columns, fl
   }
 }
 
-// Where one block of the result goes.
+// Where some rows of the result go.
 struct Target {
   float* result;
   const float* addend;
   const float* gate;
   std::int64_t stride;
-  std::int64_t rows;
-  std::int64_t columns;
 
-  template <class Lanes>
-  HWY_INLINE void put(Vector sum, std::int64_t at, Lanes lanes) const {
+  template <class Lanes = Whole>
+  HWY_INLINE void put(Vector sum, std::int64_t at, Lanes lanes = {}) const {
     if (addend != nullptr) sum += load(addend + at, lanes);
     store(gate != nullptr ? hn::IfThenElseZero(load(gate + at, lanes) > splat(0), sum) : sum, result + at,
           lanes);
   }
 };
 
-template <std::int64_t kRowStride, std::int64_t kDepthStride>
-HWY_NOINLINE void multiply_block(const float* left, const float* right, std::int64_t depth,
-                                 const Target target) {
-  for (std::int64_t i = 0; i < target.rows; ++i) {
-    for (const float* part : {static_cast<const float*>(target.result), target.addend, target.gate}) {
-      if (part != nullptr) fetch(part + (i * target.stride), kColumns);
-    }
-  }
-  std::array<std::array<Vector, kVectors>, kRows> sums;
+using Sums = std::array<std::array<Vector, kVectors>, kRows>;
+
+template <class Body>
+HWY_INLINE void for_block(const Body& body) {
   HWY_UNROLL(6) for (int i = 0; i < kRows; ++i) {
-    HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) sums[i][j] = splat(0);
+    HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) body(i, j);
   }
+}
+
+template <std::int64_t kRowStride, std::int64_t kDepthStride>
+HWY_INLINE void multiply_block(const float* left, const float* right, std::int64_t depth, Sums& sums) {
+  for_block([&](int i, int j) HWY_ATTR { sums[i][j] = splat(0); });
   HWY_UNROLL(4) for (std::int64_t k = 0; k < depth; ++k, left += kDepthStride, right += kColumns) {
     std::array<Vector, kVectors> row;
     HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) row[j] = load(right + (j * kLanes));
-    HWY_UNROLL(6) for (int i = 0; i < kRows; ++i) {
-      const Vector factor = splat(left[i * kRowStride]);
-      HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::MulAdd(factor, row[j], sums[i][j]);
-    }
+    for_block([&](int i, int j)
+                  HWY_ATTR { sums[i][j] = hn::MulAdd(splat(left[i * kRowStride]), row[j], sums[i][j]); });
   }
-  std::array<float, kRows * kColumns> block;
-  HWY_UNROLL(6) for (int i = 0; i < kRows; ++i) {
-    HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) store(sums[i][j], &block[(i * kColumns) + (j * kLanes)]);
-  }
-  for (std::int64_t i = 0; i < target.rows; ++i) {
-    for_vectors(target.columns, [&](std::int64_t j, auto n) HWY_ATTR {
-      target.put(load(&block[(i * kColumns) + j]), (i * target.stride) + j, n);
+}
+
+HWY_NOINLINE void put_edge(const Target& target, const float* block, std::int64_t first, std::int64_t rows,
+                           std::int64_t columns) {
+  for (std::int64_t i = 0; i < rows; ++i) {
+    for_vectors(columns, [&](std::int64_t j, auto n) HWY_ATTR {
+      target.put(load(block + (i * kColumns) + j), first + (i * target.stride) + j, n);
     });
   }
 }
 
 // Up to kRows rows of the tile. `gemm` has the addend and the gate of this part of the depth.
-void multiply_rows(const BlockedGemm& gemm, Range rows, Range columns, Range depth, const float* left,
-                   const float* right) {
-  const bool fetches_next = !gemm.left.is_transposed;
+template <bool kIsTransposed>
+HWY_NOINLINE void multiply_rows(const BlockedGemm& gemm, Range rows, Range columns, Range depth,
+                                const float* left, const float* right) {
+  const Target target{gemm.result, gemm.addend, gemm.gate, gemm.result_stride};
   const std::int64_t panels = divide_up(columns.size(), kColumns);
-  for (std::int64_t panel = 0; panel < panels; ++panel) {
-    // The next rows arrive a little at a time, beside the arithmetic.
-    for (std::int64_t row = kRows * panel / panels; fetches_next && row < kRows * (panel + 1) / panels; ++row)
-      fetch(gemm.left.data + ((rows.end + row) * gemm.left.stride) + depth.begin, depth.size());
-    const std::int64_t at = (rows.begin * gemm.result_stride) + columns.begin + (panel * kColumns);
-    const auto moved = [&](const float* start) { return start != nullptr ? start + at : nullptr; };
-    const Target target{gemm.result + at, moved(gemm.addend),
-                        moved(gemm.gate), gemm.result_stride,
-                        rows.size(),      std::min(kColumns, columns.size() - (panel * kColumns))};
-    (gemm.left.is_transposed ? multiply_block<1, kRows>
-                             : multiply_block<kPackedRowFloats, 1>)(left,
-                                                                    right + (panel * kColumns * depth.size()),
-                                                                    depth.size(), target);
+  // The next rows arrive a little at a time, beside the arithmetic.
+  const float* next = gemm.left.data + (rows.end * gemm.left.stride) + depth.begin;
+  const std::int64_t lines_a_panel = kIsTransposed ? 0 : divide_up(depth.size(), panels * kLineFloats);
+  for (std::int64_t column = columns.begin; column < columns.end; column += kColumns) {
+    const std::int64_t first = (rows.begin * target.stride) + column;
+    for (std::int64_t line = 0; line < lines_a_panel; ++line, next += kLineFloats) {
+      HWY_UNROLL(6) for (int i = 0; i < kRows; ++i) fetch(next + (i * gemm.left.stride), 1);
+    }
+    const auto fetch_block = [&](const float* part) HWY_ATTR {
+      HWY_UNROLL(6) for (int i = 0; i < kRows; ++i) fetch(part + first + (i * target.stride), kColumns);
+    };
+    fetch_block(target.result);
+    if (target.addend != nullptr && target.addend != target.result) fetch_block(target.addend);
+    if (target.gate != nullptr) fetch_block(target.gate);
+
+    Sums sums;
+    multiply_block<kIsTransposed ? 1 : kPackedRowFloats, kIsTransposed ? kRows : 1>(left, right, depth.size(),
+                                                                                    sums);
+    right += kColumns * depth.size();
+    if (rows.size() == kRows && column + kColumns <= columns.end) {
+      for_block([&](int i, int j)
+                    HWY_ATTR { target.put(sums[i][j], first + (i * target.stride) + (j * kLanes)); });
+    } else {
+      std::array<float, kRows * kColumns> block;
+      for_block([&](int i, int j) HWY_ATTR { store(sums[i][j], &block[(i * kColumns) + (j * kLanes)]); });
+      put_edge(target, block.data(), first, rows.size(), std::min(kColumns, columns.end - column));
+    }
   }
 }
 
@@ -149,7 +160,9 @@ void multiply_part(const BlockedGemm& gemm, Range rows, Range columns, Range dep
       pack_panels<kRows>(gemm.left, depth, {first, std::min(rows.end, first + BlockedGemm::kRowsAtOnce)},
                          left);
     }
-    multiply_rows(gemm, own, columns, depth, left + (packed_earlier * depth.size()), right);
+    (gemm.left.is_transposed
+         ? multiply_rows<true>
+         : multiply_rows<false>)(gemm, own, columns, depth, left + (packed_earlier * depth.size()), right);
   }
 }
 
