@@ -102,10 +102,10 @@ def evaluate_in_pytorch(model, images, labels):
 @pytest.mark.slow
 @pytest.mark.parametrize("group", [12, 6], ids=["whole", "in micro-batches"])
 def test_a_small_configuration_trains_as_pytorchs_does(trainfare, group):
-    """As for the other workloads, a ReLU that flips by rounding spoils some seeds, and a mistake all."""
+    """As for the other workloads, a ReLU that flips by rounding spoils most seeds, and a mistake all."""
     files = photos.class_folders(train=8)
     write_files(trainfare.folder / "data", files)
-    for seed in range(6):
+    for seed in range(16):
         command = ["train", *SMALL, "--data", "data", "--batch", 12, "--norm-group", group]
         command += ["--seed", seed, "--restart", "--out", "run"]
         trainfare.run(*command, "--steps", 1, "--learning-rate", 0)

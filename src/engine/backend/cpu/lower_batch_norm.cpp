@@ -45,7 +45,7 @@ kernels::Reals reals_or_null(const Tensor& tensor, std::int64_t offset) {
 auto group_summer(Lowering& lowering, const Grouping& by, Tensor x, Tensor g) {
   const std::int64_t shares = std::clamp<std::int64_t>(by.rows * by.channels / (2 * kElementsPerTask), 1,
                                                        std::min<std::int64_t>(by.rows, 256));
-  return [=, pool = lowering.pool(), sums = lowering.parts(shares, 2 * by.channels * 4),
+  return [=, pool = lowering.pool(), sums = lowering.parts(shares, 4 * by.channels * 4),
           totals = lowering.scratch(2 * by.channels * 8)](std::int64_t group, const float* centre) {
     pool->for_ranges(shares, 1, [&](auto begin, auto end, int) {
       for (std::int64_t share = begin; share < end; ++share) {
@@ -74,11 +74,11 @@ struct Coefficients {
 
 // Emits kernels::apply_affine on `x`, with coefficients_of(group, channel).
 template <class CoefficientsOf>
-void emit_affine(Lowering& lowering, const Grouping& by, Tensor x, Tensor other, const Epilogue& epilogue,
+void emit_affine(Lowering& lowering, const Grouping& by, Tensor x, Tensor other, const Destination& to,
                  CoefficientsOf coefficients_of) {
   lowering.emit([=, pool = lowering.pool(), lists = lowering.parts(4, by.channels * 4)](Step&) {
     const kernels::Affine affine{lists.of<float>(0), lists.of<float>(1), lists.of<float>(2),
-                                 lists.of<float>(3), epilogue.has_relu};
+                                 lists.of<float>(3), to.has_relu};
     for (std::int64_t group = 0; group < by.groups; ++group) {
       for (std::int64_t channel = 0; channel < by.channels; ++channel) {
         const Coefficients own = coefficients_of(group, channel);
@@ -90,18 +90,28 @@ void emit_affine(Lowering& lowering, const Grouping& by, Tensor x, Tensor other,
       pool->for_ranges(by.rows, Pieces{by.rows, by.channels}.grain(), [&](auto begin, auto end, int) {
         const std::int64_t offset = by.offset(group, begin);
         kernels::apply_affine(affine, x.reals(offset), reals_or_null(other, offset),
-                              epilogue.result.reals(offset), end - begin, by.channels);
+                              to.from((group * by.rows) + begin), end - begin, by.channels);
       });
     }
   });
 }
 
-// With the addition and the ReLU that follow.
+// With the addition, the concatenation and the ReLU that follow.
 template <class CoefficientsOf>
 void emit_normalization(Lowering& lowering, Value value, const Grouping& by, CoefficientsOf coefficients_of) {
   const Tensor x = lowering.operand(value, 0);
   const Tensor addend = lowering.absorb_addition(value);
-  emit_affine(lowering, by, x, addend, lowering.absorb_relu(value), coefficients_of);
+  emit_affine(lowering, by, x, addend, lowering.absorb_destination(value), coefficients_of);
+}
+
+// Whether only batch normalisation reads `x`, and has finished. Other readers may keep it for a later kernel.
+bool is_spent(Lowering& lowering, Value x) {
+  return lowering.is_used_only_by_nodes(x) && std::ranges::all_of(lowering.consumers(x), [&](Value reader) {
+           const graph::Node& node = lowering.graph()[reader];
+           return lowering.is_done(reader) &&
+                  (node.as<op::BatchMoments>() || node.as<op::BatchNorm>() || node.as<op::BatchNormSums>() ||
+                   node.as<op::BatchNormInputGradient>());
+         });
 }
 
 }  // namespace
@@ -168,8 +178,10 @@ void lower(Lowering& lowering, Value value, const op::BatchNormSums& sums) {
 
 void lower(Lowering& lowering, Value value, const op::BatchNormInputGradient& gradient) {
   const Grouping by = grouping_of(lowering, value);
+  const Value x = lowering.graph()[value].operands[0];
+  if (is_spent(lowering, x)) lowering.overwrite(x, value);
   emit_affine(lowering, by, lowering.operand(value, 0), lowering.operand(value, 2),
-              {.result = lowering.tensor(value)},
+              {lowering.tensor(value), by.channels},
               [=, moments = lowering.operand(value, 1), scale = lowering.operand(value, 3),
                sums = lowering.operand(value, 4)](std::int64_t group, std::int64_t i) {
                 const float inverse = by.inverse_deviation(by.in(moments, group), i, gradient.epsilon);

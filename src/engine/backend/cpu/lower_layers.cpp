@@ -178,18 +178,24 @@ void lower(Lowering& lowering, Value value, const op::Dropout& dropout) {
 }
 
 void lower(Lowering& lowering, Value value, const op::Concatenate& /*concatenate*/) {
-  std::vector<std::pair<Tensor, std::int64_t>> parts;
-  for (const Value part : lowering.graph()[value].operands)
-    parts.emplace_back(lowering.tensor(part), lowering.graph().type(part).shape.back());
+  struct Part {
+    Tensor source;
+    std::int64_t channels;
+    Destination to;
+  };
   const Pieces pixels = Pieces::pixels(lowering.graph().type(value));
   const Epilogue epilogue = lowering.absorb_relu(value);
+  std::vector<Part> parts;
+  Destination to{epilogue.result, pixels.size};
+  for (const Value part : lowering.graph()[value].operands) {
+    const std::int64_t channels = lowering.graph().type(part).shape.back();
+    if (!lowering.concatenated.contains(part)) parts.push_back({lowering.tensor(part), channels, to});
+    to.first_channel += channels;
+  }
   emit_parallel(lowering, pixels, [=](const Step&, auto first, auto count, int) {
-    kernels::Reals to = epilogue.result.reals(first * pixels.size);
-    for (const auto& [part, width] : parts) {
-      kernels::copy_rows({part.reals(first * width), width}, {to, pixels.size}, count, width,
+    for (const auto& [source, channels, own] : parts)
+      kernels::copy_rows({source.reals(first * channels), channels}, {}, own.from(first), count, channels,
                          epilogue.has_relu);
-      to = to + width;
-    }
   });
 }
 
@@ -198,16 +204,20 @@ void lower(Lowering& lowering, Value value, const op::Slice& slice) {
   emit_parallel(lowering, pixels,
                 [=, stride = operand_type(lowering, value, 0).shape.back(), x = lowering.operand(value, 0),
                  y = lowering.tensor(value)](const Step&, auto first, auto count, int) {
-                  kernels::copy_rows({x.reals((first * stride) + slice.first), stride},
+                  kernels::copy_rows({x.reals((first * stride) + slice.first), stride}, {},
                                      {y.reals(first * pixels.size), pixels.size}, count, pixels.size, false);
                 });
 }
 
 void lower(Lowering& lowering, Value value, const op::Add& /*add*/) {
-  emit_elementwise(
-      lowering, value,
-      [a = lowering.operand(value, 0), b = lowering.operand(value, 1), y = lowering.tensor(value)](
-          auto first, auto count) { kernels::add(a.reals(first), b.reals(first), y.reals(first), count); });
+  const Pieces pixels = Pieces::pixels(lowering.graph().type(value));
+  emit_parallel(lowering, pixels,
+                [=, a = lowering.operand(value, 0), b = lowering.operand(value, 1),
+                 to = lowering.absorb_destination(value)](const Step&, auto first, auto count, int) {
+                  kernels::copy_rows({a.reals(first * pixels.size), pixels.size},
+                                     b.reals(first * pixels.size), to.from(first), count, pixels.size,
+                                     to.has_relu);
+                });
 }
 
 void lower(Lowering& lowering, Value value, const op::L2Penalty& penalty) {

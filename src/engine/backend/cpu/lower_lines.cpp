@@ -124,22 +124,18 @@ void emit_product(Lowering& lowering, Value value, const Lines& lines, const Fac
   });
 
   lowering.keep(products);
-  const Tensor addend = lowering.absorb_addition(value);
   const Tensor gate = lowering.absorb_gate(value);
   emit_parallel(lowering, {lines.count, lines.spectrum_floats()},
                 [=, result = lowering.tensor(value), scratch = gemm_scratch(lowering)](
                     const Step&, auto first, auto count, int thread) {
                   for (std::int64_t line = first; line < first + count; ++line) {
-                    const auto own = [&](const Tensor& whole) {
-                      return whole.buffer != nullptr ? whole.data<float>() + lines.start(line) : nullptr;
-                    };
                     multiply_all_columns(
                         {.left = {lines.basis->data(), lines.length, true},
                          .right = {products.data<float>() + (line * lines.spectrum_floats()), lines.channels},
-                         .result = own(result),
-                         .addend = own(addend),
-                         .gate = own(gate),
-                         .result_stride = lines.stride()},
+                         .result = result.data<float>() + lines.start(line),
+                         .result_stride = lines.stride(),
+                         .gate = {gate.buffer != nullptr ? gate.data<float>() + lines.start(line) : nullptr,
+                                  lines.stride()}},
                         {0, lines.length}, lines.channels, lines.terms(), scratch.of<float>(thread));
                   }
                 });

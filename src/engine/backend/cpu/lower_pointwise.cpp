@@ -30,31 +30,59 @@ struct Multiplication {
   }
 };
 
-// Emits the product of `left` and a node's second operand, with the addition and the ReLU's gradient that
-// follow it.
+// Up to BlockedGemm::kMostColumns of a product, and where they go.
+struct Band {
+  kernels::Range columns;
+  Destination to;
+};
+
+// A product that is only cut into slices is written straight to them.
+std::vector<Band> absorb_slices(Lowering& lowering, Value value) {
+  const graph::Graph& graph = lowering.graph();
+  const bool is_sliced = lowering.is_used_only_by_nodes(value) &&
+                         std::ranges::all_of(lowering.consumers(value), [&](Value reader) {
+                           return graph[reader].as<op::Slice>() != nullptr;
+                         });
+  std::vector<Band> bands;
+  for (const Value part : is_sliced ? lowering.consumers(value) : std::vector{value}) {
+    if (is_sliced) lowering.absorb(part);
+    const std::int64_t offset = is_sliced ? graph[part].as<op::Slice>()->first : 0;
+    const std::int64_t width = graph.type(part).shape.back();
+    for (std::int64_t first = 0; first < width; first += BlockedGemm::kMostColumns)
+      bands.push_back({{offset + first, offset + std::min(width, first + BlockedGemm::kMostColumns)},
+                       {lowering.tensor(part), width, first}});
+  }
+  return bands;
+}
+
+// Emits the product of `left` and a node's second operand, with the ReLU's gradient, the additions and the
+// slices that follow it.
 void emit_gemm(Lowering& lowering, Value value, Tensor left, const Multiplication& size) {
   // Each tile packs its own part of the right operand, which takes as long as about ten rows.
   constexpr std::int64_t kLeastRows = 300;
   ThreadPool* pool = lowering.pool();
   const std::int64_t threads = pool->threads();
-  const std::int64_t across = divide_up(size.columns, BlockedGemm::kMostColumns);
   const std::int64_t tall_tiles = std::max<std::int64_t>(1, size.rows / kLeastRows);
+  const std::int64_t tiles = tall_tiles * divide_up(size.columns, BlockedGemm::kMostColumns);
   // A filter's gradient may be too small to share out, and its depth is then shared instead.
-  const std::int64_t layers = size.transposes_left && across * tall_tiles < threads
-                                  ? std::min(divide_up(threads, across * tall_tiles),
-                                             divide_up(size.depth, BlockedGemm::kDepthAtOnce))
-                                  : 1;
-  const std::int64_t for_each_thread = divide_up(threads, across * layers);
-  const std::int64_t down =
-      std::min(size.rows, for_each_thread * std::clamp<std::int64_t>(tall_tiles / for_each_thread, 1, 4));
+  const std::int64_t layers =
+      size.transposes_left && tiles < threads
+          ? std::min(divide_up(threads, tiles), divide_up(size.depth, BlockedGemm::kDepthAtOnce))
+          : 1;
 
   const bool may_skip_zeros =
       !size.transposes_right && may_be_sparse(lowering.graph(), lowering.graph()[value].operands[0]);
   const Tensor right = lowering.operand(value, 1);
   const Tensor addend = lowering.absorb_addition(value);
   const Tensor gate = layers == 1 && !may_skip_zeros ? lowering.absorb_gate(value) : Tensor{};
-  lowering.emit([=, result = lowering.tensor(value),
-                 other_layers = lowering.parts(layers - 1, size.rows * size.columns * 4),
+  const Tensor bypass = gate.buffer != nullptr ? lowering.absorb_addition(value) : Tensor{};
+  const std::vector<Band> bands = absorb_slices(lowering, value);
+  const std::int64_t across = std::ssize(bands);
+  const std::int64_t for_each_thread = divide_up(threads, across * layers);
+  const std::int64_t down =
+      std::min(size.rows, for_each_thread * std::clamp<std::int64_t>(tall_tiles / for_each_thread, 1, 4));
+
+  lowering.emit([=, other_layers = lowering.parts(layers - 1, size.rows * size.columns * 4),
                  scratch = lowering.parts(threads, std::max(BlockedGemm::kScratchFloats * 4,
                                                             kernels::sparse::gemm_scratch_bytes()))](Step&) {
     const auto multiply_tile = may_skip_zeros && sampled_share(left) < size.sparse_below()
@@ -62,22 +90,25 @@ void emit_gemm(Lowering& lowering, Value value, Tensor left, const Multiplicatio
                                    : kernels::multiply_tile;
     pool->for_each(layers * down * across, [&](std::int64_t task, int thread) {
       const std::int64_t layer = task / (down * across);
-      const std::int64_t column = task % across * BlockedGemm::kMostColumns;
+      const Band& band = bands[task % across];
+      const auto part_of = [&](const Tensor& whole, std::int64_t stride, bool is_transposed = false) {
+        return kernels::Matrix{whole.data<float>(), stride, is_transposed}.from_column(band.columns.begin);
+      };
       multiply_tile(
           {.left = {left.data<float>(), size.transposes_left ? size.rows : size.depth, size.transposes_left},
-           .right = {right.data<float>(), size.transposes_right ? size.depth : size.columns,
-                     size.transposes_right},
-           .result = layer == 0 ? result.data<float>() : other_layers.of<float>(layer - 1),
-           .addend = layer == 0 ? addend.data<float>() : nullptr,
-           .gate = gate.data<float>(),
-           .result_stride = size.columns},
-          kernels::share(size.rows, task / across % down, down),
-          {column, std::min(size.columns, column + BlockedGemm::kMostColumns)},
+           .right = part_of(right, size.transposes_right ? size.depth : size.columns, size.transposes_right),
+           .result = (layer == 0 ? band.to.whole.data<float>() : other_layers.of<float>(layer - 1)) +
+                     band.to.first_channel,
+           .result_stride = band.to.stride,
+           .addend = part_of(layer == 0 ? addend : Tensor{}, size.columns),
+           .gate = part_of(gate, size.columns),
+           .bypass = part_of(bypass, size.columns)},
+          kernels::share(size.rows, task / across % down, down), {0, band.columns.size()},
           kernels::share(size.depth, layer, layers), scratch.of<float>(thread));
     });
+    const kernels::Reals sum = bands.front().to.whole.reals();  // No filter's gradient is sliced.
     for (std::int64_t layer = 1; layer < layers; ++layer)
-      kernels::add(result.reals(), {graph::DType::f32, other_layers.of(layer - 1)}, result.reals(),
-                   size.rows * size.columns);
+      kernels::add(sum, {graph::DType::f32, other_layers.of(layer - 1)}, sum, size.rows * size.columns);
   });
 }
 

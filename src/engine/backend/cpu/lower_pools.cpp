@@ -9,36 +9,43 @@ namespace {
 using graph::Value;
 namespace op = graph::op;
 
-void check_size(const graph::Window& window) {
+graph::Geometry checked_geometry(const graph::Window& window, const graph::TensorType& images) {
   if (window.size.area() > kernels::kMostPoolPositions)
     throw Error("a pool's window may have {} positions at most", kernels::kMostPoolPositions);
-}
-
-// Emits kernel(geometry, operand, result) for each example, where `images` is the larger of the two.
-template <class Work>
-void emit_by_examples(Lowering& lowering, Value value, const graph::Window& window,
-                      const graph::TensorType& images, Work kernel) {
-  check_size(window);
-  const graph::Geometry at = geometry_of(window, images.shape);
-  lowering.emit({.batch = at.batch,
-                 .each_example = [=, x = lowering.by_example(lowering.operand(value, 0), at.batch),
-                                  y = lowering.by_example(lowering.tensor(value), at.batch)](
-                                     const Example& example) { kernel(at, x.of(example), y.of(example)); }});
+  return geometry_of(window, images.shape);
 }
 
 // A subsample is an average pool whose window is one pixel, moved on by the offset.
-auto moved_on(std::int64_t offset, decltype(&kernels::average_pool) kernel) {
-  return [=](graph::Geometry at, kernels::Reals x, kernels::Reals y) {
-    at.pad_before = {-offset, -offset};
-    kernel(at, x, y);
-  };
+graph::Geometry subsample_geometry(std::int64_t offset, const graph::TensorType& images) {
+  graph::Geometry at = graph::geometry_of({.stride = {2, 2}}, images.shape);
+  at.pad_before = {-offset, -offset};
+  return at;
+}
+
+void emit_average_pool(Lowering& lowering, Value value, const graph::Geometry& at) {
+  lowering.emit(
+      {.batch = at.batch,
+       .each_example = [=, x = lowering.by_example(lowering.operand(value, 0), at.batch),
+                        y = lowering.by_example(lowering.tensor(value), at.batch)](const Example& example) {
+         kernels::average_pool(at, x.of(example), y.of(example));
+       }});
+}
+
+// With the addition that follows.
+void emit_average_pool_gradient(Lowering& lowering, Value value, const graph::Geometry& at) {
+  const ByExample g = lowering.by_example(lowering.operand(value, 0), at.batch);
+  const ByExample addend = lowering.by_example(lowering.absorb_addition(value, true), at.batch);
+  lowering.emit({.batch = at.batch,
+                 .each_example = [=, result = lowering.by_example(lowering.tensor(value), at.batch)](
+                                     const Example& example) {
+                   kernels::spread_evenly(at, g.of(example), addend.of(example), result.of(example));
+                 }});
 }
 
 }  // namespace
 
 void lower(Lowering& lowering, Value value, const op::MaxPool& pool) {
-  check_size(pool.window);
-  const graph::Geometry at = geometry_of(pool.window, operand_type(lowering, value, 0).shape);
+  const graph::Geometry at = checked_geometry(pool.window, operand_type(lowering, value, 0));
   const auto each = [&](Tensor tensor) { return lowering.by_example(tensor, at.batch); };
   lowering.pool_winners[value] = lowering.scratch(lowering.graph().type(value).elements());
   lowering.emit({.batch = at.batch,
@@ -57,7 +64,7 @@ void lower(Lowering& lowering, Value value, const op::MaxPoolGradient& gradient)
 
   // A winner passed the ReLU exactly where the pool's result is positive, so the ReLU's gradient can be
   // applied before spreading, and the large activation need not be kept for it.
-  const Value result = lowering.absorb_relu_gradient(value, operands[0]);
+  Value result = lowering.absorb_relu_gradient(value, operands[0]);
   const bool has_relu = result != value;
   const ByExample pooled = has_relu ? each(lowering.operand(value, 1)) : ByExample{};
   const ByExample gated = has_relu ? each(lowering.scratch(g.whole.buffer->bytes, g.whole.dtype)) : g;
@@ -66,6 +73,7 @@ void lower(Lowering& lowering, Value value, const op::MaxPoolGradient& gradient)
                        !std::ranges::all_of(lowering.consumers(result), [&](Value consumer) {
                          return takes_pooled_gradient(lowering, consumer, at);
                        });
+  const ByExample addend = lowering.by_example(lowering.absorb_addition(result, true), at.batch);
 
   lowering.emit({.batch = at.batch,
                  .each_example = [=, spread = spreads ? each(lowering.tensor(result))
@@ -75,26 +83,26 @@ void lower(Lowering& lowering, Value value, const op::MaxPoolGradient& gradient)
                                                   at.output.area() * at.channels);
                    if (spreads)
                      kernels::spread_to_winners(at, gated.of(example), winners.bytes_of(example),
-                                                spread.of(example));
+                                                addend.of(example), spread.of(example));
                  }});
 }
 
 void lower(Lowering& lowering, Value value, const op::AveragePool& pool) {
-  emit_by_examples(lowering, value, pool.window, operand_type(lowering, value, 0), kernels::average_pool);
+  emit_average_pool(lowering, value, checked_geometry(pool.window, operand_type(lowering, value, 0)));
 }
 
 void lower(Lowering& lowering, Value value, const op::AveragePoolGradient& gradient) {
-  emit_by_examples(lowering, value, gradient.window, lowering.graph().type(value), kernels::spread_evenly);
+  emit_average_pool_gradient(lowering, value,
+                             checked_geometry(gradient.window, lowering.graph().type(value)));
 }
 
 void lower(Lowering& lowering, Value value, const op::Subsample& subsample) {
-  emit_by_examples(lowering, value, {.stride = {2, 2}}, operand_type(lowering, value, 0),
-                   moved_on(subsample.offset, kernels::average_pool));
+  emit_average_pool(lowering, value, subsample_geometry(subsample.offset, operand_type(lowering, value, 0)));
 }
 
 void lower(Lowering& lowering, Value value, const op::SubsampleGradient& gradient) {
-  emit_by_examples(lowering, value, {.stride = {2, 2}}, lowering.graph().type(value),
-                   moved_on(gradient.offset, kernels::spread_evenly));
+  emit_average_pool_gradient(lowering, value,
+                             subsample_geometry(gradient.offset, lowering.graph().type(value)));
 }
 
 }  // namespace trainfare::backend::cpu

@@ -7,6 +7,7 @@
 #include "base/overloaded.h"
 #include "engine/backend/cpu/kernels/elementwise.h"
 #include "engine/backend/cpu/lower_update.h"
+#include "engine/backend/cpu/parallel.h"
 #include "engine/backend/cpu/pipeline.h"
 #include "engine/backend/cpu/runtime.h"
 #include "engine/graph/step_trace.h"
@@ -133,8 +134,15 @@ Tensor Lowering::keep(Tensor tensor) {
 }
 
 ByExample Lowering::by_example(Tensor tensor, std::int64_t batch) {
+  if (tensor.buffer == nullptr) return {};
   keep(tensor).buffer->is_by_example = true;
   return {tensor, tensor.buffer->bytes / batch};
+}
+
+void Lowering::overwrite(Value spent, Value value) {
+  const auto found = buffers_.find(spent);
+  if (found != buffers_.end() && graph()[spent].as<op::Input>() == nullptr)
+    buffers_.emplace(value, found->second);
 }
 
 void Lowering::emit(Run run, bool prepares_input) {
@@ -181,7 +189,22 @@ Epilogue Lowering::absorb_relu(Value value) {
   return {.has_relu = activated.has_value(), .result = tensor(activated.value_or(value))};
 }
 
-Tensor Lowering::absorb_addition(Value& value) {
+Destination Lowering::absorb_destination(Value value) {
+  const auto whole = only_consumer<op::Concatenate>(value);
+  if (!whole) {
+    const Epilogue epilogue = absorb_relu(value);
+    return {epilogue.result, Pieces::pixels(graph().type(value)).size, 0, epilogue.has_relu};
+  }
+  concatenated.insert(value);
+  const auto activated = only_consumer<op::Relu>(*whole);
+  Destination destination{tensor(activated.value_or(*whole)), graph().type(*whole).shape.back(), 0,
+                          activated.has_value()};
+  for (auto part = graph()[*whole].operands.begin(); *part != value; ++part)
+    destination.first_channel += graph().type(*part).shape.back();
+  return destination;
+}
+
+Tensor Lowering::absorb_addition(Value& value, bool may_overwrite) {
   const auto sum = only_consumer<op::Add>(value);
   if (!sum) return {};
   const std::vector<Value>& terms = graph()[*sum].operands;
@@ -189,6 +212,7 @@ Tensor Lowering::absorb_addition(Value& value) {
   if (!done_.contains(other)) return {};
   absorb(*sum);
   value = *sum;
+  if (may_overwrite && is_used_once(other)) overwrite(other, value);
   return tensor(other);
 }
 

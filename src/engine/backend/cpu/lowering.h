@@ -25,6 +25,18 @@ struct Epilogue {
   Tensor result;
 };
 
+// Where a kernel that works pixel by pixel writes: some channels of a tensor, perhaps through a ReLU.
+struct Destination {
+  Tensor whole;
+  std::int64_t stride = 0;
+  std::int64_t first_channel = 0;
+  bool has_relu = false;
+
+  [[nodiscard]] kernels::Rows from(std::int64_t pixel) const {
+    return {whole.reals((pixel * stride) + first_channel), stride};
+  }
+};
+
 // The gradient behind a max-pool, before it is spread out: one value and one winning position for each
 // window.
 struct PooledGradient {
@@ -58,6 +70,9 @@ class Lowering {
   Parts parts(std::int64_t count, std::int64_t bytes_each);
   Tensor keep(Tensor tensor);
   ByExample by_example(Tensor tensor, std::int64_t batch);
+  // Gives `value` the memory of `spent` if that is a temporary, which saves fetching other memory only to
+  // overwrite it. No later kernel may read `spent`.
+  void overwrite(graph::Value spent, graph::Value value);
 
   // The kernel is named after the nodes lowered or absorbed since the last one.
   void emit(Run run, bool prepares_input = false);
@@ -86,9 +101,12 @@ class Lowering {
   void postpone(graph::Value value) { done_.insert(value); }
   Epilogue absorb_epilogue(graph::Value value);
   Epilogue absorb_relu(graph::Value value);
+  // Its place in the concatenation that is its only use, if there is one. Either may end with a ReLU.
+  Destination absorb_destination(graph::Value value);
   // Absorbs the only use of `value` if that adds to it something that is ready. Returns that, or an empty
-  // tensor, and moves `value` on to the sum.
-  Tensor absorb_addition(graph::Value& value);
+  // tensor, and moves `value` on to the sum. A kernel that reads each element just before it writes it may
+  // let the sum overwrite it.
+  Tensor absorb_addition(graph::Value& value, bool may_overwrite = false);
   // The same for the gradient of a ReLU. Returns that ReLU's result.
   Tensor absorb_gate(graph::Value& value);
   // Absorbs the gradient of a ReLU whose result is `activation`, if `gradient` goes nowhere else. Returns the
@@ -96,6 +114,7 @@ class Lowering {
   graph::Value absorb_relu_gradient(graph::Value gradient, graph::Value activation);
 
   // What kernels leave for later ones, by the value that it belongs to.
+  std::set<graph::Value> concatenated;  // Already in their places.
   std::map<graph::Value, Tensor> pool_winners;
   std::map<graph::Value, PooledGradient> pooled_gradients;
   // Also by how many lines lie side by side, and by the transform.

@@ -15,7 +15,8 @@ struct Pieces {
 
   static Pieces elements(const graph::TensorType& type) { return {type.elements(), 1}; }
   static Pieces pixels(const graph::TensorType& type) {
-    return {type.elements() / type.shape.back(), type.shape.back()};
+    const std::int64_t channels = type.shape.empty() ? 1 : type.shape.back();
+    return {type.elements() / channels, channels};
   }
   static Pieces examples(const graph::TensorType& type) {
     return {type.shape[0], type.elements() / type.shape[0]};

@@ -75,6 +75,7 @@ struct ByExample {
   std::int64_t bytes_each = 0;
 
   [[nodiscard]] kernels::Reals of(const Example& example) const {
+    if (whole.buffer == nullptr) return {};
     const Buffer::Holds holds = whole.buffer->holds;
     const std::int64_t place = holds == Buffer::Holds::batch   ? example.index
                                : holds == Buffer::Holds::chunk ? example.place_in_chunk

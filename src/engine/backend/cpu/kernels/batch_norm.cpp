@@ -14,47 +14,44 @@ namespace {
 
 void sum_about_simd(Reals source, const float* centre, Reals gradient, std::int64_t rows,
                     std::int64_t channels, float* sums) {
-  std::fill_n(sums, 2 * channels, 0.0F);
+  constexpr std::int64_t kRowsAtOnce = 32;  // Summing in two stages keeps rounding small.
+  std::fill_n(sums, 4 * channels, 0.0F);
+  float* recent = sums + (2 * channels);
   with_types(
       [&](auto* x, auto* g) HWY_ATTR {
-        // Summed in registers. More rows than this, a power of two apart, would evict each other from the
-        // cache.
-        const std::int64_t rows_at_once = std::max<std::int64_t>(4, 2048 / channels);
-        for (std::int64_t first = 0; first < rows; first += rows_at_once) {
-          const std::int64_t end = std::min(rows, first + rows_at_once);
+        // In the order of memory, which delivers twice as much that way as down the columns of a few rows.
+        for (std::int64_t row = 0; row < rows; ++row) {
           for_vectors(channels, [&](auto i, auto n) HWY_ATTR {
-            const Vector middle = load(centre + i, n);
-            Vector plain = splat(0);
-            Vector products = splat(0);
-            for (std::int64_t at = (first * channels) + i; at < end * channels; at += channels) {
-              const Vector distance = load(x + at, n) - middle;
-              const Vector term = g != nullptr ? load(g + at, n) : distance;
-              plain += term;
-              products = hn::MulAdd(term, distance, products);
-            }
-            store(load(sums + i, n) + plain, sums + i, n);
-            store(load(sums + channels + i, n) + products, sums + channels + i, n);
+            const Vector distance = load(x + (row * channels) + i, n) - load(centre + i, n);
+            const Vector term = g != nullptr ? load(g + (row * channels) + i, n) : distance;
+            store(load(recent + i, n) + term, recent + i, n);
+            store(hn::MulAdd(term, distance, load(recent + channels + i, n)), recent + channels + i, n);
+          });
+          if ((row + 1) % kRowsAtOnce != 0 && row + 1 < rows) continue;
+          for_vectors(2 * channels, [&](auto i, auto n) HWY_ATTR {
+            store(load(sums + i, n) + load(recent + i, n), sums + i, n);
+            store(splat(0), recent + i, n);
           });
         }
       },
       source, gradient);
 }
 
-void apply_affine_simd(const Affine affine, Reals source, Reals second, Reals result, std::int64_t rows,
+void apply_affine_simd(const Affine affine, Reals source, Reals second, Rows result, std::int64_t rows,
                        std::int64_t channels) {
   with_types(
       [&](auto* x, auto* other, auto* y) HWY_ATTR {
-        for (std::int64_t row = 0; row < rows * channels; row += channels) {
+        for (std::int64_t row = 0; row < rows * channels; row += channels, y += result.stride) {
           for_vectors(channels, [&](auto i, auto n) HWY_ATTR {
             Vector sum = hn::MulAdd(load(x + row + i, n) - load(affine.centre + i, n),
                                     load(affine.factor + i, n), load(affine.offset + i, n));
             if (other != nullptr)
               sum = hn::MulAdd(load(other + row + i, n), load(affine.other_factor + i, n), sum);
-            store(affine.has_relu ? hn::ZeroIfNegative(sum) : sum, y + row + i, n);
+            store(affine.has_relu ? hn::ZeroIfNegative(sum) : sum, y + i, n);
           });
         }
       },
-      source, second, result);
+      source, second, result.first);
 }
 
 }  // namespace
@@ -70,7 +67,7 @@ void sum_about(Reals x, const float* centre, Reals g, std::int64_t rows, std::in
 }
 
 HWY_EXPORT(apply_affine_simd);
-void apply_affine(const Affine& affine, Reals x, Reals other, Reals y, std::int64_t rows,
+void apply_affine(const Affine& affine, Reals x, Reals other, Rows y, std::int64_t rows,
                   std::int64_t channels) {
   HWY_DYNAMIC_DISPATCH(apply_affine_simd)(affine, x, other, y, rows, channels);
 }

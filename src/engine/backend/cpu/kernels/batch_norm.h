@@ -8,6 +8,7 @@
 namespace trainfare::backend::cpu::kernels {
 
 // With d = x - centre, writes each channel's sum of g, and then its sum of g * d. A null `g` stands for d.
+// `sums` needs as much room again to work in.
 void sum_about(Reals x, const float* centre, Reals g, std::int64_t rows, std::int64_t channels, float* sums);
 
 // y = (x - centre) * factor + other * other_factor + offset, where all but x and `other` go by channel.
@@ -19,7 +20,7 @@ struct Affine {
   bool has_relu = false;
 };
 // `other` may be null.
-void apply_affine(const Affine& affine, Reals x, Reals other, Reals y, std::int64_t rows,
+void apply_affine(const Affine& affine, Reals x, Reals other, Rows y, std::int64_t rows,
                   std::int64_t channels);
 
 }  // namespace trainfare::backend::cpu::kernels

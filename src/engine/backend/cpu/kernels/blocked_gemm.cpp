@@ -63,20 +63,15 @@ void pack_transposed_panels(const Matrix& matrix, Range depth, Range columns, fl
   }
 }
 
-// Where some rows of the result go.
-struct Target {
-  float* result;
-  const float* addend;
-  const float* gate;
-  std::int64_t stride;
-
-  template <class Lanes = Whole>
-  HWY_INLINE void put(Vector sum, std::int64_t at, Lanes lanes = {}) const {
-    if (addend != nullptr) sum += load(addend + at, lanes);
-    store(gate != nullptr ? hn::IfThenElseZero(load(gate + at, lanes) > splat(0), sum) : sum, result + at,
-          lanes);
-  }
-};
+template <class Lanes = Whole>
+HWY_INLINE void put(const BlockedGemm& gemm, Vector sum, std::int64_t row, std::int64_t column,
+                    Lanes lanes = {}) {
+  sum = plus(sum, gemm.addend.data, (row * gemm.addend.stride) + column, lanes);
+  if (gemm.gate.data != nullptr)
+    sum = hn::IfThenElseZero(load(gemm.gate.data + (row * gemm.gate.stride) + column, lanes) > splat(0), sum);
+  store(plus(sum, gemm.bypass.data, (row * gemm.bypass.stride) + column, lanes),
+        gemm.result + (row * gemm.result_stride) + column, lanes);
+}
 
 using Sums = std::array<std::array<Vector, kVectors>, kRows>;
 
@@ -98,47 +93,66 @@ HWY_INLINE void multiply_block(const float* left, const float* right, std::int64
   }
 }
 
-HWY_NOINLINE void put_edge(const Target& target, const float* block, std::int64_t first, std::int64_t rows,
-                           std::int64_t columns) {
-  for (std::int64_t i = 0; i < rows; ++i) {
-    for_vectors(columns, [&](std::int64_t j, auto n) HWY_ATTR {
-      target.put(load(block + (i * kColumns) + j), first + (i * target.stride) + j, n);
+HWY_NOINLINE void put_edge(const BlockedGemm& gemm, const float* block, Range rows, Range columns) {
+  for (std::int64_t i = 0; i < rows.size(); ++i) {
+    for_vectors(columns.size(), [&](std::int64_t j, auto n) HWY_ATTR {
+      put(gemm, load(block + (i * kColumns) + j), rows.begin + i, columns.begin + j, n);
     });
   }
 }
 
-// Up to kRows rows of the tile. `gemm` has the addend and the gate of this part of the depth.
+// The same as `put`, for a whole block, with each operand's presence tested once.
+HWY_INLINE void put_block(const BlockedGemm& gemm, Sums& sums, std::int64_t row, std::int64_t column) {
+  const auto combine = [&](const Matrix& operand, const auto& how) HWY_ATTR {
+    if (operand.data == nullptr) return;
+    const float* first = operand.data + (row * operand.stride) + column;
+    for_block([&](int i, int j) HWY_ATTR {
+      sums[i][j] = how(sums[i][j], load(first + (i * operand.stride) + (j * kLanes)));
+    });
+  };
+  const auto add = [](Vector sum, Vector term) HWY_ATTR { return sum + term; };
+  combine(gemm.addend, add);
+  combine(gemm.gate,
+          [](Vector sum, Vector gate) HWY_ATTR { return hn::IfThenElseZero(gate > splat(0), sum); });
+  combine(gemm.bypass, add);
+  const std::int64_t stride = gemm.result_stride;
+  float* first = gemm.result + (row * stride) + column;
+  for_block([&](int i, int j) HWY_ATTR { store(sums[i][j], first + (i * stride) + (j * kLanes)); });
+}
+
+HWY_INLINE void fetch_rows(const Matrix& matrix, std::int64_t row, std::int64_t column,
+                           std::int64_t columns) {
+  if (matrix.data == nullptr) return;
+  HWY_UNROLL(6)
+  for (int i = 0; i < kRows; ++i) fetch(matrix.data + ((row + i) * matrix.stride) + column, columns);
+}
+
+// Up to kRows rows of the tile. `gemm` ends as this part of the depth must.
 template <bool kIsTransposed>
 HWY_NOINLINE void multiply_rows(const BlockedGemm& gemm, Range rows, Range columns, Range depth,
                                 const float* left, const float* right) {
-  const Target target{gemm.result, gemm.addend, gemm.gate, gemm.result_stride};
-  const std::int64_t panels = divide_up(columns.size(), kColumns);
   // The next rows arrive a little at a time, beside the arithmetic.
-  const float* next = gemm.left.data + (rows.end * gemm.left.stride) + depth.begin;
-  const std::int64_t lines_a_panel = kIsTransposed ? 0 : divide_up(depth.size(), panels * kLineFloats);
+  const std::int64_t lines_a_panel =
+      kIsTransposed ? 0 : divide_up(depth.size(), divide_up(columns.size(), kColumns) * kLineFloats);
+  std::int64_t fetched = depth.begin;
   for (std::int64_t column = columns.begin; column < columns.end; column += kColumns) {
-    const std::int64_t first = (rows.begin * target.stride) + column;
-    for (std::int64_t line = 0; line < lines_a_panel; ++line, next += kLineFloats) {
-      HWY_UNROLL(6) for (int i = 0; i < kRows; ++i) fetch(next + (i * gemm.left.stride), 1);
-    }
-    const auto fetch_block = [&](const float* part) HWY_ATTR {
-      HWY_UNROLL(6) for (int i = 0; i < kRows; ++i) fetch(part + first + (i * target.stride), kColumns);
-    };
-    fetch_block(target.result);
-    if (target.addend != nullptr && target.addend != target.result) fetch_block(target.addend);
-    if (target.gate != nullptr) fetch_block(target.gate);
+    for (std::int64_t line = 0; line < lines_a_panel; ++line, fetched += kLineFloats)
+      fetch_rows(gemm.left, rows.end, fetched, 1);
+    if (gemm.addend.data != gemm.result) fetch_rows(gemm.addend, rows.begin, column, kColumns);
+    fetch_rows(gemm.gate, rows.begin, column, kColumns);
+    fetch_rows(gemm.bypass, rows.begin, column, kColumns);
+    fetch_rows({gemm.result, gemm.result_stride}, rows.begin, column, kColumns);
 
     Sums sums;
     multiply_block<kIsTransposed ? 1 : kPackedRowFloats, kIsTransposed ? kRows : 1>(left, right, depth.size(),
                                                                                     sums);
     right += kColumns * depth.size();
     if (rows.size() == kRows && column + kColumns <= columns.end) {
-      for_block([&](int i, int j)
-                    HWY_ATTR { target.put(sums[i][j], first + (i * target.stride) + (j * kLanes)); });
+      put_block(gemm, sums, rows.begin, column);
     } else {
       std::array<float, kRows * kColumns> block;
       for_block([&](int i, int j) HWY_ATTR { store(sums[i][j], &block[(i * kColumns) + (j * kLanes)]); });
-      put_edge(target, block.data(), first, rows.size(), std::min(kColumns, columns.end - column));
+      put_edge(gemm, block.data(), rows, {column, std::min(column + kColumns, columns.end)});
     }
   }
 }
@@ -171,8 +185,8 @@ void multiply_tile_simd(const BlockedGemm& gemm, Range rows, Range columns, Rang
   for (std::int64_t part = 0; part < parts; ++part) {
     const Range own = share(depth.size(), part, parts);
     BlockedGemm step = gemm;
-    if (part > 0) step.addend = gemm.result;
-    if (part + 1 < parts) step.gate = nullptr;
+    if (part > 0) step.addend = {gemm.result, gemm.result_stride};
+    if (part + 1 < parts) step.gate = step.bypass = {};
     multiply_part(step, rows, columns, {depth.begin + own.begin, depth.begin + own.end}, scratch);
   }
 }

@@ -14,9 +14,15 @@ struct Matrix {
   const float* data = nullptr;
   std::int64_t stride = 0;
   bool is_transposed = false;
+
+  [[nodiscard]] Matrix from_column(std::int64_t column) const {
+    return {data == nullptr ? nullptr : data + (is_transposed ? column * stride : column), stride,
+            is_transposed};
+  }
 };
 
-// result = left * right + addend, or zero where the gate is not positive. The last three have one layout.
+// result = (left * right + addend, or zero where the gate is not positive) + bypass. The addend, the gate and
+// the bypass may be null, and are never transposed.
 struct BlockedGemm {
   static constexpr std::int64_t kMostColumns = 256;
   static constexpr std::int64_t kDepthAtOnce = 256;
@@ -26,9 +32,10 @@ struct BlockedGemm {
   Matrix left;
   Matrix right;
   float* result = nullptr;
-  const float* addend = nullptr;  // Both may be null.
-  const float* gate = nullptr;
   std::int64_t result_stride = 0;
+  Matrix addend;
+  Matrix gate;
+  Matrix bypass;
 };
 
 // One tile of the result, of kMostColumns at most, over some of the depth.

@@ -78,17 +78,18 @@ void dropout_simd(Reals source, RandomKey key, float keep, Reals result, std::in
       source, result);
 }
 
-void copy_rows_simd(Rows from, Rows to, std::int64_t rows, std::int64_t columns, bool has_relu) {
+void copy_rows_simd(Rows from, Reals addend, Rows to, std::int64_t rows, std::int64_t columns,
+                    bool has_relu) {
   with_types(
-      [&](auto* x, auto* y) HWY_ATTR {
+      [&](auto* x, auto* other, auto* y) HWY_ATTR {
         for (std::int64_t row = 0; row < rows; ++row) {
           for_vectors(columns, [&](auto i, auto n) HWY_ATTR {
-            const Vector value = load(x + (row * from.stride) + i, n);
+            const Vector value = plus(load(x + (row * from.stride) + i, n), other, (row * columns) + i, n);
             store(has_relu ? hn::ZeroIfNegative(value) : value, y + (row * to.stride) + i, n);
           });
         }
       },
-      from.first, to.first);
+      from.first, addend, to.first);
 }
 
 void add_rows_simd(Reals source, float* sums, std::int64_t rows, std::int64_t columns) {
@@ -157,8 +158,8 @@ void dropout(Reals x, RandomKey key, float keep, Reals y, std::int64_t count) {
 }
 
 HWY_EXPORT(copy_rows_simd);
-void copy_rows(Rows from, Rows to, std::int64_t rows, std::int64_t columns, bool has_relu) {
-  HWY_DYNAMIC_DISPATCH(copy_rows_simd)(from, to, rows, columns, has_relu);
+void copy_rows(Rows from, Reals addend, Rows to, std::int64_t rows, std::int64_t columns, bool has_relu) {
+  HWY_DYNAMIC_DISPATCH(copy_rows_simd)(from, addend, to, rows, columns, has_relu);
 }
 
 void transpose(const float* from, std::int64_t rows, std::int64_t columns, Range taken, float* to,

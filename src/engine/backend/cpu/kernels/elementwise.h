@@ -14,11 +14,8 @@ void keep_where_positive(Reals gate, Reals x, Reals y, std::int64_t count);
 // One example.
 void dropout(Reals x, RandomKey key, float keep, Reals y, std::int64_t count);
 
-struct Rows {
-  Reals first;
-  std::int64_t stride = 0;
-};
-void copy_rows(Rows from, Rows to, std::int64_t rows, std::int64_t columns, bool has_relu);
+// `addend` may be null.
+void copy_rows(Rows from, Reals addend, Rows to, std::int64_t rows, std::int64_t columns, bool has_relu);
 // Writes or adds some columns of a matrix to those rows of its transpose.
 void transpose(const float* from, std::int64_t rows, std::int64_t columns, Range taken, float* to, bool adds);
 

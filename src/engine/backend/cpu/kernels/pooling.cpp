@@ -71,7 +71,8 @@ HWY_FLATTEN void pool_example(const graph::Geometry at, const T* x, T* y, std::u
 
 template <class T>
 HWY_FLATTEN void spread_example(const graph::Geometry at, const T* g, const std::uint8_t* winners,
-                                T* result) {
+                                const T* addend, T* result) {
+  std::int64_t pixel = 0;
   for (std::int64_t row = at.pad_before.rows; row < at.pad_before.rows + at.input.rows; ++row) {
     const Range rows = windows_over(row, at.size.rows, at.stride.rows, at.output.rows);
     for (std::int64_t column = at.pad_before.columns; column < at.pad_before.columns + at.input.columns;
@@ -92,9 +93,12 @@ HWY_FLATTEN void spread_example(const graph::Geometry at, const T* g, const std:
             }
           }
         }
-        HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) store(sums[j], result + channel + (j * kLanes), n);
+        HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) {
+          const std::int64_t index = pixel + channel + (j * kLanes);
+          store(plus(sums[j], addend, index, n), result + index, n);
+        }
       });
-      result += at.channels;
+      pixel += at.channels;
     }
   }
 }
@@ -106,10 +110,10 @@ HWY_INLINE float inputs_of_window(std::int64_t window, std::int64_t stride, std:
       std::max<std::int64_t>(1, inputs_under((window * stride) - pad_before, size, inputs).size()));
 }
 
-// Writes the sum over a rectangle of pixels, each times weight_of(row, column).
+// Writes the sum over a rectangle of pixels, each times weight_of(row, column), and `addend`.
 template <class T, class Weight>
 HWY_INLINE void sum_pixels(const T* x, std::int64_t width, std::int64_t channels, Range rows, Range columns,
-                           const Weight& weight_of, T* y) {
+                           const Weight& weight_of, const T* addend, T* y) {
   struct Term {
     const T* pixel;
     float weight;
@@ -120,8 +124,9 @@ HWY_INLINE void sum_pixels(const T* x, std::int64_t width, std::int64_t channels
     for (std::int64_t column = columns.begin; column < columns.end; ++column)
       terms[count++] = {x + (((row * width) + column) * channels), weight_of(row, column)};
   }
+  if (count == 0 && addend == y) return;
   for_vectors(channels, [&](std::int64_t channel, auto n) HWY_ATTR {
-    Vector sum = splat(0);
+    Vector sum = plus(splat(0), addend, channel, n);
     for (std::size_t i = 0; i < count; ++i)
       sum = hn::MulAdd(load(terms[i].pixel + channel, n), splat(terms[i].weight), sum);
     store(sum, y + channel, n);
@@ -145,29 +150,30 @@ void average_pool_simd(const graph::Geometry at, Reals source, Reals result) {
                 inputs_under((row * at.stride.rows) - at.pad_before.rows, at.size.rows, at.input.rows),
                 inputs_under((column * at.stride.columns) - at.pad_before.columns, at.size.columns,
                              at.input.columns),
-                [&](std::int64_t, std::int64_t) { return weight; }, y);
+                [&](std::int64_t, std::int64_t) { return weight; }, decltype(x){}, y);
           }
         }
       },
       source, result);
 }
 
-void spread_evenly_simd(const graph::Geometry at, Reals gradient, Reals result) {
+void spread_evenly_simd(const graph::Geometry at, Reals gradient, Reals addend, Reals result) {
   const auto weight_of = [&](std::int64_t row, std::int64_t column)
                              HWY_ATTR { return weight_of_window(at, row, column); };
   with_types(
-      [&](auto* g, auto* spread) HWY_ATTR {
+      [&](auto* g, auto* other, auto* spread) HWY_ATTR {
         for (std::int64_t row = 0; row < at.input.rows; ++row) {
           for (std::int64_t column = 0; column < at.input.columns; ++column, spread += at.channels) {
             sum_pixels(g, at.output.columns, at.channels,
                        windows_over(row + at.pad_before.rows, at.size.rows, at.stride.rows, at.output.rows),
                        windows_over(column + at.pad_before.columns, at.size.columns, at.stride.columns,
                                     at.output.columns),
-                       weight_of, spread);
+                       weight_of, other, spread);
+            if (other != nullptr) other += at.channels;
           }
         }
       },
-      gradient, result);
+      gradient, addend, result);
 }
 
 void max_pool_simd(const graph::Geometry& at, Reals source, Reals result, std::uint8_t* winners) {
@@ -175,9 +181,10 @@ void max_pool_simd(const graph::Geometry& at, Reals source, Reals result, std::u
 }
 
 void spread_to_winners_simd(const graph::Geometry& at, Reals gradient, const std::uint8_t* winners,
-                            Reals result) {
-  with_types([&](auto* g, auto* spread) HWY_ATTR { spread_example(at, g, winners, spread); }, gradient,
-             result);
+                            Reals addend, Reals result) {
+  with_types([&](auto* g, auto* other, auto* spread)
+                 HWY_ATTR { spread_example(at, g, winners, other, spread); },
+             gradient, addend, result);
 }
 
 }  // namespace
@@ -198,13 +205,14 @@ void average_pool(const graph::Geometry& at, Reals x, Reals y) {
 }
 
 HWY_EXPORT(spread_evenly_simd);
-void spread_evenly(const graph::Geometry& at, Reals g, Reals result) {
-  HWY_DYNAMIC_DISPATCH(spread_evenly_simd)(at, g, result);
+void spread_evenly(const graph::Geometry& at, Reals g, Reals addend, Reals result) {
+  HWY_DYNAMIC_DISPATCH(spread_evenly_simd)(at, g, addend, result);
 }
 
 HWY_EXPORT(spread_to_winners_simd);
-void spread_to_winners(const graph::Geometry& at, Reals g, const std::uint8_t* winners, Reals result) {
-  HWY_DYNAMIC_DISPATCH(spread_to_winners_simd)(at, g, winners, result);
+void spread_to_winners(const graph::Geometry& at, Reals g, const std::uint8_t* winners, Reals addend,
+                       Reals result) {
+  HWY_DYNAMIC_DISPATCH(spread_to_winners_simd)(at, g, winners, addend, result);
 }
 
 }  // namespace trainfare::backend::cpu::kernels

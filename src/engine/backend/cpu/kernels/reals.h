@@ -12,6 +12,12 @@ using graph::Reals;
 
 inline Reals reals_at(float* first) { return {graph::DType::f32, reinterpret_cast<std::byte*>(first)}; }
 
+// Rows that need not be next to each other.
+struct Rows {
+  Reals first;
+  std::int64_t stride = 0;
+};
+
 struct Range {
   std::int64_t begin = 0;
   std::int64_t end = 0;

@@ -76,6 +76,12 @@ HWY_INLINE void store(Vector vector, T* to, Lanes lanes = {}) {
   }
 }
 
+// Adds what lies at `index` of an operand that may be null.
+template <class T, class Lanes = Whole>
+HWY_INLINE Vector plus(Vector sum, const T* addend, std::int64_t index, Lanes lanes = {}) {
+  return addend != nullptr ? sum + load(addend + index, lanes) : sum;
+}
+
 // Calls body(index, lanes) for each whole vector of [0, count), and then for what is left.
 template <class Body>
 HWY_INLINE void for_vectors(std::int64_t count, const Body& body) {

@@ -157,12 +157,11 @@ void pack_right(const Block& right, Workspace& space) {
 }
 
 void store_sums(const BlockedGemm& gemm, Range rows, Range columns, const Workspace& space) {
-  for (std::int64_t row = 0; row < rows.size(); ++row) {
-    const std::int64_t first = ((rows.begin + row) * gemm.result_stride) + columns.begin;
+  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    float* result = gemm.result + (row * gemm.result_stride) + columns.begin;
     for_vectors(columns.size(), [&](std::int64_t i, auto n) HWY_ATTR {
-      const Vector sum = load(&space.sums[i / kSide][row][i % kSide]);
-      store(gemm.addend != nullptr ? sum + load(gemm.addend + first + i, n) : sum, gemm.result + first + i,
-            n);
+      const Vector sum = load(&space.sums[i / kSide][row - rows.begin][i % kSide]);
+      store(plus(sum, gemm.addend.data, (row * gemm.addend.stride) + columns.begin + i, n), result + i, n);
     });
   }
 }

@@ -12,7 +12,8 @@ inline constexpr std::int64_t kPanelSide = 64;
 
 std::int64_t gemm_scratch_bytes();
 
-// Does what kernels::multiply_tile does, without a gate, for a right operand that is not transposed.
+// Does what kernels::multiply_tile does, without a gate or a bypass, for a right operand that is not
+// transposed.
 void multiply_tile(const BlockedGemm& gemm, Range rows, Range columns, Range depth, float* scratch);
 
 }  // namespace trainfare::backend::cpu::kernels::sparse
