@@ -23,7 +23,7 @@ struct Multiplication {
 
   // The nonzero share of the left operand below which it pays to skip the rest.
   [[nodiscard]] double sparse_below() const {
-    constexpr double kRelativeRate = 0.6;  // It loads a vector for each multiply-add.
+    constexpr double kRelativeRate = 0.65;  // It loads a vector for each multiply-add.
     constexpr std::int64_t kSide = kernels::sparse::kPanelSide;
     return kRelativeRate * static_cast<double>(columns) /
            static_cast<double>(divide_up(columns, kSide) * kSide);

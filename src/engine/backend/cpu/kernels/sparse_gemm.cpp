@@ -19,6 +19,7 @@ constexpr std::int64_t kSide = sparse::kPanelSide;
 constexpr std::int64_t kVectors = kSide / kLanes;
 constexpr std::int64_t kMostPanels = BlockedGemm::kMostColumns / kSide;
 constexpr std::int64_t kMostRows = 400;
+constexpr std::int64_t kRowsBetweenFetches = 4;
 constexpr std::int64_t kLineFloats = 16;
 constexpr std::int64_t kGroupFloats = (kSide + 1) * kLineFloats;  // In different cache sets.
 
@@ -122,13 +123,14 @@ void pack_transposed_left(const Block& left, Workspace& space) {
 
 // For each bit, adds that factor times that strip of the panel.
 template <std::int64_t kFactorStride>
-HWY_NOINLINE void add_strips(Bits bits, const float* factors, const Panel& panel, Strip& total) {
+HWY_INLINE void add_strips(Bits bits, const float* factors, const Panel& panel, const float* start,
+                           float* total) {
   // Eight sums at least must be under way to hide the latency of a multiply-add.
   constexpr std::int64_t kSets = divide_up(8, kVectors);
   std::array<std::array<Vector, kVectors>, kSets> sums;
   HWY_UNROLL(16) for (int j = 0; j < kVectors; ++j) {
     sums[kSets - 1][j] = splat(0);
-    sums[0][j] = load(&total[j * kLanes]);
+    sums[0][j] = load(start + (j * kLanes));
   }
   while (bits != 0) {
     HWY_UNROLL(2) for (int set = 0; set < kSets; ++set) {
@@ -144,7 +146,28 @@ HWY_NOINLINE void add_strips(Bits bits, const float* factors, const Panel& panel
   }
   HWY_UNROLL(16)
   for (int j = 0; j < kVectors; ++j)
-    store(kSets > 1 ? sums[0][j] + sums[kSets - 1][j] : sums[0][j], &total[j * kLanes]);
+    store(kSets > 1 ? sums[0][j] + sums[kSets - 1][j] : sums[0][j], total + (j * kLanes));
+}
+
+// A strip for each row.
+template <class Float>
+struct Strips {
+  Float* first;
+  std::int64_t stride;
+};
+
+template <bool kIsTransposed>
+HWY_NOINLINE void add_panel(const Workspace& space, const Panel& panel, std::int64_t rows,
+                            Strips<const float> starts, Strips<float> totals,
+                            std::array<Fetcher, 2>& fetchers) {
+  for (std::int64_t row = 0; row < rows; ++row) {
+    if (row % kRowsBetweenFetches == 0) {
+      for (Fetcher& fetcher : fetchers) fetcher.take_turn();
+    }
+    add_strips<kIsTransposed ? kLineFloats : 1>(space.bits[row], &space.left[place_of<kIsTransposed>(row)],
+                                                panel, starts.first + (row * starts.stride),
+                                                totals.first + (row * totals.stride));
+  }
 }
 
 void pack_right(const Block& right, Workspace& space) {
@@ -170,26 +193,26 @@ void store_sums(const BlockedGemm& gemm, Range rows, Range columns, const Worksp
 template <bool kIsTransposed>
 void multiply_part(const BlockedGemm& gemm, Range rows, Range columns, Range depth, Workspace& space) {
   const std::int64_t panels = divide_up(columns.size(), kSide);
-  for (std::int64_t panel = 0; panel < panels; ++panel)
-    std::fill_n(space.sums[panel].begin(), rows.size(), Strip{});
+  static constexpr Strip kZeros{};
+  const bool ends_in_result = gemm.addend.data == nullptr && columns.size() % kSide == 0;
   for (std::int64_t k = depth.begin; k < depth.end; k += kSide) {
     const Range now{k, std::min(k + kSide, depth.end)};
     const Range next{now.end, std::min(now.end + kSide, depth.end)};
     (kIsTransposed ? pack_transposed_left : pack_left)({gemm.left, rows, now}, space);
     pack_right({gemm.right, now, columns}, space);
-    Fetcher left({gemm.left, rows, next}, panels * rows.size());
-    Fetcher right({gemm.right, next, columns}, panels * rows.size());
+    const std::int64_t turns = panels * divide_up(rows.size(), kRowsBetweenFetches);
+    std::array fetchers{Fetcher({gemm.left, rows, next}, turns), Fetcher({gemm.right, next, columns}, turns)};
     for (std::int64_t panel = 0; panel < panels; ++panel) {
-      for (std::int64_t row = 0; row < rows.size(); ++row) {
-        left.take_turn();
-        right.take_turn();
-        add_strips<kIsTransposed ? kLineFloats : 1>(space.bits[row],
-                                                    &space.left[place_of<kIsTransposed>(row)],
-                                                    space.right[panel], space.sums[panel][row]);
-      }
+      float* sums = space.sums[panel][0].data();
+      float* result = gemm.result + (rows.begin * gemm.result_stride) + columns.begin + (panel * kSide);
+      add_panel<kIsTransposed>(
+          space, space.right[panel], rows.size(),
+          k == depth.begin ? Strips{kZeros.data(), 0} : Strips<const float>{sums, kSide},
+          ends_in_result && now.end == depth.end ? Strips{result, gemm.result_stride} : Strips{sums, kSide},
+          fetchers);
     }
   }
-  store_sums(gemm, rows, columns, space);
+  if (!ends_in_result) store_sums(gemm, rows, columns, space);
 }
 
 void multiply_parts(const BlockedGemm& gemm, Range rows, Range columns, Range depth, float* scratch) {
