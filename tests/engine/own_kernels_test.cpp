@@ -5,13 +5,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <functional>
 
-#include "base/random.h"
 #include "engine/backend/backend.h"
 #include "engine/graph/gradients.h"
-#include "engine/graph/reals.h"
+#include "support/random_tensors.h"
 
 namespace trainfare::backend::cpu {
 namespace {
@@ -25,35 +23,9 @@ struct Trial {
   int threads = *rc::gen::element(1, 3);
 };
 
-std::int64_t between(std::int64_t least, std::int64_t most) {
-  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1));
-}
-
 graph::DType any_precision() {
   static const bool has_bf16 = open_backend({.threads = 1})->describe().has_native_bf16;
   return has_bf16 && between(0, 2) == 0 ? graph::DType::bf16 : graph::DType::f32;
-}
-
-std::vector<std::byte> random_tensor(const graph::TensorType& type, float least) {
-  std::vector<std::byte> bytes(type.bytes());
-  const RandomKey key(static_cast<std::uint32_t>(bytes.size()));
-  for (std::int64_t i = 0; i < type.elements(); ++i)
-    graph::Reals{type.dtype, bytes.data()}.set(
-        i, std::lerp(least, 1.0F, key.uniform(static_cast<std::uint32_t>(i))));
-  return bytes;
-}
-
-// By relative L2 distance.
-bool are_close(const graph::TensorType& type, std::span<std::byte> own, std::span<std::byte> reference,
-               double tolerance) {
-  double error = 0;
-  double size = 0;
-  for (std::int64_t i = 0; i < type.elements(); ++i) {
-    const double expected = graph::Reals{type.dtype, reference.data()}.get(i);
-    error += std::pow(graph::Reals{type.dtype, own.data()}.get(i) - expected, 2);
-    size += expected * expected;
-  }
-  return std::sqrt(error) <= tolerance * std::sqrt(size);
 }
 
 // The result and both gradients.

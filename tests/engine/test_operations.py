@@ -171,6 +171,23 @@ CASES = {
         [2, 5, 3, 7],
         [conv(1, 1, 7, 20), conv(3, 3, 20, 16), layer("concatenate", earlier=1), RELU],
     ),
+    "concatenate between convolutions": (
+        [3, 9, 8, 20],
+        [conv(1, 1, 20, 300), batch_norm(300, 3), layer("concatenate", earlier=0), RELU, conv(1, 1, 340, 24)],
+    ),
+    "shortcut around a relu": (
+        [2, 7, 5, 290],
+        [bias(290), RELU, conv(1, 1, 290, 290), layer("add", earlier=1)],
+    ),
+    "pools beside shortcuts": (
+        [3, 7, 6, 19],
+        [
+            pool((3, 3), (1, 1)),
+            layer("add", earlier=0),
+            average((3, 3), (1, 1)),
+            layer("concatenate", earlier=2),
+        ],
+    ),
     "norm": ([2, 12, 12, 64], [norm(4, 0.001 / 9)]),
     "norm, strong, odd": ([3, 5, 7, 13], [norm(2, 0.3)]),
     "norm, window over channels": ([2, 3, 3, 3], [norm(17, 0.2)]),

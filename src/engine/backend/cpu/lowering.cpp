@@ -55,8 +55,11 @@ Schedule Lowering::finish() && {
       updates.erase(joined);
     }
     lower(value);
-    if (options_.exchange != nullptr) announce_gradients(announced);
+    // Inside a pipeline, an announcement would cut it in two and send what passes through it out of the
+    // cache.
+    if (schedule_.kernels.empty() || schedule_.kernels.back().run) announce_gradients(announced);
   }
+  announce_gradients(announced);
   copy_outputs();
   if (options_.exchange != nullptr && !updates.empty()) {
     emit_named("", "finish exchange",
@@ -79,6 +82,7 @@ void Lowering::lower(Value value) {
 }
 
 void Lowering::announce_gradients(std::set<graph::VariableId>& announced) {
+  if (options_.exchange == nullptr) return;
   for (const graph::Update& update : graph().updates()) {
     if (!done_.contains(update.gradient) || !announced.insert(update.parameter).second) continue;
     const auto count = static_cast<std::size_t>(graph().type(update.gradient).elements());
