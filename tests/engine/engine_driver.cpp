@@ -234,7 +234,8 @@ int run(const Folder& folder) {
   const json request = json::parse(folder.text("request.json"));
   const auto backend = backend::open_backend(
       {request.value("device", "cpu"), request.at("threads"), request.value("count", 1), true});
-  if (precision_of(request) == DType::bf16 && !backend->describe().has_native_bf16)
+  if (precision_of(request) == DType::bf16 && !backend->describe().has_native_bf16 &&
+      !request.contains("emulates"))
     return 77;  // "Skipped", by custom.
   if (request.contains("workload")) {
     run_workload(folder, *backend, request);

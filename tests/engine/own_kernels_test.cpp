@@ -121,9 +121,16 @@ RC_GTEST_PROP(OwnKernels, MultiplyDenseLayers, ()) {
                     }});
 }
 
+// Its presence keeps the gradients and the update apart.
+class NoExchange final : public GradientExchange {
+ public:
+  void gradient_ready(graph::VariableId /*parameter*/, std::span<float> /*gradient*/) override {}
+  bool finish() override { return true; }
+};
+
 // The input's gradient may be made in the same pass, and must come from the weights as they were.
 RC_GTEST_PROP(OwnKernels, ApplyADenseGradientAsItIsMade, ()) {
-  const graph::TensorType x{any_precision(),
+  const graph::TensorType x{*rc::gen::element(graph::DType::f32, graph::DType::bf16),
                             {between(1, *rc::gen::element(3, 60, 140)), 16 * between(1, 20)}};
   graph::Program program;
   graph::Graph& graph = program.entries["step"];
@@ -142,7 +149,8 @@ RC_GTEST_PROP(OwnKernels, ApplyADenseGradientAsItIsMade, ()) {
   const int threads = *rc::gen::element(1, 3);
   const auto after_step = [&](bool is_reference) {
     const auto backend = open_backend({.threads = threads});
-    const auto executable = backend->compile(program, {.takes_general_kernels = is_reference});
+    NoExchange exchange;
+    const auto executable = backend->compile(program, {.exchange = is_reference ? &exchange : nullptr});
     initialize(*executable, program.variables, 1);
     std::array<std::vector<std::byte>, 2> results{std::vector<std::byte>(x.bytes())};
     executable->run("step", {.inputs = std::array<std::span<const std::byte>, 2>{inputs[0], inputs[1]},

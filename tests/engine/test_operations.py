@@ -226,6 +226,7 @@ VARIANTS = {
     "fp32 avx2": ("fp32", {"threads": 2, "instruction_set": "AVX2"}, 2e-5),
     "fp32 sse": ("fp32", {"threads": 1, "instruction_set": "SSE41"}, 2e-5),
     "bf16": ("bf16", {"threads": 2}, 1e-2),
+    "bf16 avx2": ("bf16", {"threads": 2, "instruction_set": "AVX2", "emulates": True}, 1e-2),
     "pjrt": ("fp32", {"threads": 1, "device": DEVICE}, 2e-5),
     "pjrt bf16": ("bf16", {"threads": 1, "device": DEVICE}, 1e-2),
 }

@@ -71,7 +71,9 @@ Description Runtime::describe() const {
 }
 
 bool Runtime::multiplies_best(graph::DType dtype) {
-  return dtype == graph::DType::f32 || (kernels::multiplies_pairs() && !has(dnnl::cpu_isa::avx512_core_amx));
+  // Training never uses bf16 on a processor without it, but tests do.
+  if (dtype == graph::DType::f32 || !has(dnnl::cpu_isa::avx512_core_bf16)) return true;
+  return kernels::multiplies_pairs() && !has(dnnl::cpu_isa::avx512_core_amx);
 }
 
 dnnl::stream Runtime::new_stream() const {

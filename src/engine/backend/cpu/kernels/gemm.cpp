@@ -182,7 +182,7 @@ void multiply_simd(Gemm gemm) {
     gemm.left.run_bytes = gemm.left.run_words * gemm.left.depth_bytes;
   }
   if (gemm.operands == graph::DType::f32) return multiply_panels<kVectors, false>(gemm, 0);
-  if constexpr (HWY_NATIVE_DOT_BF16 != 0) multiply_panels<kVectors, true>(gemm, 0);
+  multiply_panels<kVectors, true>(gemm, 0);
 }
 
 void pack_rows_simd(Reals block, std::int64_t stride, std::int64_t rows, std::int64_t columns, Word* to) {

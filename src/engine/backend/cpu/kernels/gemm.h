@@ -82,7 +82,7 @@ struct Gemm {
 };
 
 void multiply(const Gemm& gemm);
-// Whether this processor can take bf16 operands.
+// Whether this processor has the dot product that bf16 operands need. Without it they are emulated.
 bool multiplies_pairs();
 
 constexpr std::int64_t words_for(std::int64_t elements, graph::DType dtype) {
