@@ -16,7 +16,7 @@ from typing import Any
 
 STEPS_A_TURN = {"deep-mnist": 100, "cifar10": 50, "dqn-breakout": 2000, "amoebanet": 4}
 TURNS = 3
-LEAST_FOURIER_TAPS = 25
+LEAST_FOURIER_SIDE = 5
 LEAST_FOURIER_CHANNELS = 16
 
 Json = dict[str, Any]
@@ -31,9 +31,8 @@ def multiply_adds_of(operation: Json) -> float:
     shape = operation["attributes"]
     if operation["kind"] == "gemm":
         return float(shape["batch"] * shape["m"] * shape["n"] * shape["k"])
-    taps = math.prod(shape["window"])
-    terms = math.prod(shape["out_size"]) * taps
-    if taps >= LEAST_FOURIER_TAPS and shape["in_channels"] >= LEAST_FOURIER_CHANNELS:
+    terms = math.prod(shape["out_size"]) * math.prod(shape["window"])
+    if max(shape["window"]) >= LEAST_FOURIER_SIDE and shape["in_channels"] >= LEAST_FOURIER_CHANNELS:
         # Three real products for each of half a frame's frequencies. The transforms count as free.
         frame = math.prod(
             size + side // 2 for size, side in zip(shape["out_size"], shape["window"], strict=True)

@@ -109,7 +109,8 @@ auto own_weight_gradient(Lowering& lowering, Value value, const dense::Layer& la
   return [=, x = lowering.operand(value, 0), g = lowering.operand(value, 1),
           of_input = input_gradient ? lowering.tensor(*input_gradient) : Tensor{},
           packed = lowering.scratch(layer.packed_gradient_words() * 4),
-          scratch = lowering.parts(2 * std::int64_t{pool->threads()}, layer.scratch_words() * 4)](
+          scratch = lowering.parts(pool->threads(), layer.scratch_words() * 4),
+          input_scratch = lowering.parts(input_gradient ? pool->threads() : 0, layer.scratch_words() * 4)](
              dense::Destination destination) {
     pool->for_ranges(layer.outputs, kernels::kPanelColumns, [&](auto begin, auto end, int) {
       dense::pack_output_gradient(layer, g.reals(), {begin, end}, packed.data<Word>());
@@ -118,11 +119,11 @@ auto own_weight_gradient(Lowering& lowering, Value value, const dense::Layer& la
     pool->for_ranges(layer.inputs, kernels::kPanelColumns, [&](auto begin, auto end, std::int64_t thread) {
       const auto take = [&](kernels::Range inputs) {
         dense::weight_gradient(layer, x.reals(), packed.data<Word>(), inputs, destination,
-                               scratch.of<Word>(2 * thread));
+                               scratch.of<Word>(thread));
       };
       if (!weights_now) return take({begin, end});
       dense::input_gradient(layer, g.reals(), weights, {begin, end}, of_input.reals(),
-                            scratch.of<Word>((2 * thread) + 1), take);
+                            input_scratch.of<Word>(thread), take);
     });
   };
 }

@@ -55,8 +55,7 @@ Schedule Lowering::finish() && {
       updates.erase(joined);
     }
     lower(value);
-    // Inside a pipeline, an announcement would cut it in two and send what passes through it out of the
-    // cache.
+    // Never inside a pipeline: cut in two, that would send its tensors through memory.
     if (schedule_.kernels.empty() || schedule_.kernels.back().run) announce_gradients(announced);
   }
   announce_gradients(announced);

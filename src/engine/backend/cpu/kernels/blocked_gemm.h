@@ -1,7 +1,7 @@
 #pragma once
 
 // A large fp32 GEMM, blocked and packed as Goto and van de Geijn describe (2008). Unlike a
-// library's, it packs weights as it goes, and ends with the sum and the ReLU's gradient that usually follow
+// library's, it packs weights as it goes, and ends with the sums and the ReLU's gradient that usually follow
 // it.
 
 #include "engine/backend/cpu/kernels/reals.h"

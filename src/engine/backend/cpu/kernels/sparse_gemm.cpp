@@ -121,7 +121,7 @@ void pack_transposed_left(const Block& left, Workspace& space) {
     space.bits[row] = halves[0][row] | (Bits{halves[1][row]} << kHalf);
 }
 
-// For each bit, adds that factor times that strip of the panel.
+// To `start`, adds for each bit that factor times that strip of the panel.
 template <std::int64_t kFactorStride>
 HWY_INLINE void add_strips(Bits bits, const float* factors, const Panel& panel, const float* start,
                            float* total) {
@@ -207,8 +207,9 @@ void multiply_part(const BlockedGemm& gemm, Range rows, Range columns, Range dep
       float* result = gemm.result + (rows.begin * gemm.result_stride) + columns.begin + (panel * kSide);
       add_panel<kIsTransposed>(
           space, space.right[panel], rows.size(),
-          k == depth.begin ? Strips{kZeros.data(), 0} : Strips<const float>{sums, kSide},
-          ends_in_result && now.end == depth.end ? Strips{result, gemm.result_stride} : Strips{sums, kSide},
+          k == depth.begin ? Strips<const float>{kZeros.data(), 0} : Strips<const float>{sums, kSide},
+          ends_in_result && now.end == depth.end ? Strips<float>{result, gemm.result_stride}
+                                                 : Strips<float>{sums, kSide},
           fetchers);
     }
   }
