@@ -152,7 +152,8 @@ void Lowering::emit(Run run, bool prepares_input) {
   std::string name;
   std::int64_t flops = 0;
   for (const Value value : in_next_kernel_) {
-    name.append(name.empty() ? "" : " + ").append(graph::traits_of(graph()[value].operation).name);
+    const std::string_view own = graph::traits_of(graph()[value].operation).name;
+    if (!name.ends_with(" + " + std::string(own))) name.append(name.empty() ? "" : " + ").append(own);
     flops += flops_of(graph(), graph()[value]);
   }
   emit_named(graph()[in_next_kernel_.front()].layer, std::move(name), std::move(run), flops);
