@@ -171,9 +171,9 @@ CASES = {
         [2, 5, 3, 7],
         [conv(1, 1, 7, 20), conv(3, 3, 20, 16), layer("concatenate", earlier=1), RELU],
     ),
-    "concatenate between convolutions": (
-        [3, 9, 8, 20],
-        [conv(1, 1, 20, 300), batch_norm(300, 3), layer("concatenate", earlier=0), RELU, conv(1, 1, 340, 24)],
+    "concatenate, relu, convolution": (
+        [3, 9, 8, 270],
+        [batch_norm(270, 3), layer("concatenate", earlier=0), RELU, conv(1, 1, 810, 24)],
     ),
     "shortcut around a relu": (
         [2, 7, 5, 290],
