@@ -23,9 +23,13 @@ struct Trial {
   int threads = *rc::gen::element(1, 3);
 };
 
+bool has_native_bf16() {
+  static const bool has_it = open_backend({.threads = 1})->describe().has_native_bf16;
+  return has_it;
+}
+
 graph::DType any_precision() {
-  static const bool has_bf16 = open_backend({.threads = 1})->describe().has_native_bf16;
-  return has_bf16 && between(0, 2) == 0 ? graph::DType::bf16 : graph::DType::f32;
+  return has_native_bf16() && between(0, 2) == 0 ? graph::DType::bf16 : graph::DType::f32;
 }
 
 // The result and both gradients.
@@ -147,10 +151,14 @@ RC_GTEST_PROP(OwnKernels, ApplyADenseGradientAsItIsMade, ()) {
 
   const std::array inputs{random_tensor(x, -1), random_tensor(graph.type(y), *rc::gen::element(0.0F, -4.0F))};
   const int threads = *rc::gen::element(1, 3);
+  // Where oneDNN cannot be the reference, our own separate passes are.
+  NoExchange exchange;
+  const CompileOptions for_reference = x.dtype == graph::DType::f32 || has_native_bf16()
+                                           ? CompileOptions{.takes_general_kernels = true}
+                                           : CompileOptions{.exchange = &exchange};
   const auto after_step = [&](bool is_reference) {
     const auto backend = open_backend({.threads = threads});
-    NoExchange exchange;
-    const auto executable = backend->compile(program, {.exchange = is_reference ? &exchange : nullptr});
+    const auto executable = backend->compile(program, is_reference ? for_reference : CompileOptions{});
     initialize(*executable, program.variables, 1);
     std::array<std::vector<std::byte>, 2> results{std::vector<std::byte>(x.bytes())};
     executable->run("step", {.inputs = std::array<std::span<const std::byte>, 2>{inputs[0], inputs[1]},
