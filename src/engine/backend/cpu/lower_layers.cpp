@@ -186,7 +186,7 @@ void lower(Lowering& lowering, Value value, const op::Concatenate& /*concatenate
   const Pieces pixels = Pieces::pixels(lowering.graph().type(value));
   const Epilogue epilogue = lowering.absorb_relu(value);
   std::vector<Part> parts;
-  Destination to{epilogue.result, pixels.size};
+  Destination to{epilogue.result, pixels.size, 0, epilogue.has_relu};
   for (const Value part : lowering.graph()[value].operands) {
     const std::int64_t channels = lowering.graph().type(part).shape.back();
     if (!lowering.concatenated.contains(part)) parts.push_back({lowering.tensor(part), channels, to});
@@ -195,7 +195,7 @@ void lower(Lowering& lowering, Value value, const op::Concatenate& /*concatenate
   emit_parallel(lowering, pixels, [=](const Step&, auto first, auto count, int) {
     for (const auto& [source, channels, own] : parts)
       kernels::copy_rows({source.reals(first * channels), channels}, {}, own.from(first), count, channels,
-                         epilogue.has_relu);
+                         own.has_relu);
   });
 }
 

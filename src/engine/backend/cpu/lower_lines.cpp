@@ -27,7 +27,6 @@ struct Lines {
     return (line / abreast * length * stride()) + (line % abreast * channels);
   }
   [[nodiscard]] std::int64_t spectrum_floats() const { return terms() * channels; }
-  [[nodiscard]] std::int64_t grain() const { return Pieces{count, spectrum_floats()}.grain(); }
   [[nodiscard]] Tensor new_spectra(Lowering& lowering) const {
     return lowering.scratch(count * spectrum_floats() * 4);
   }
@@ -105,8 +104,7 @@ Factor transformed(Lowering& lowering, Value value, std::size_t operand, const L
 // Multiplies term by term, and transforms that back into `value`.
 void emit_product(Lowering& lowering, Value value, const Lines& lines, const Factor& left,
                   const Factor& right) {
-  constexpr std::int64_t kLeastRows = 300;
-  const std::int64_t parts = std::max<std::int64_t>(1, lines.count / kLeastRows);
+  const std::int64_t parts = std::max<std::int64_t>(1, lines.count / BlockedGemm::kLeastRows);
   const std::int64_t depth = left.is_transposed ? left.lines.count : left.lines.channels;
   const Tensor products = lines.new_spectra(lowering);
   lowering.keep(left.spectra);

@@ -58,11 +58,9 @@ std::vector<Band> absorb_slices(Lowering& lowering, Value value) {
 // Emits the product of `left` and a node's second operand, with the ReLU's gradient, the additions and the
 // slices that follow it.
 void emit_gemm(Lowering& lowering, Value value, Tensor left, const Multiplication& size) {
-  // Each tile packs its own part of the right operand, which takes as long as about ten rows.
-  constexpr std::int64_t kLeastRows = 300;
   ThreadPool* pool = lowering.pool();
   const std::int64_t threads = pool->threads();
-  const std::int64_t tall_tiles = std::max<std::int64_t>(1, size.rows / kLeastRows);
+  const std::int64_t tall_tiles = std::max<std::int64_t>(1, size.rows / BlockedGemm::kLeastRows);
   const std::int64_t tiles = tall_tiles * divide_up(size.columns, BlockedGemm::kMostColumns);
   // A filter's gradient may be too small to share out, and its depth is then shared instead.
   const std::int64_t layers =

@@ -27,6 +27,8 @@ struct BlockedGemm {
   static constexpr std::int64_t kMostColumns = 256;
   static constexpr std::int64_t kDepthAtOnce = 256;
   static constexpr std::int64_t kRowsAtOnce = 96;
+  // Each tile packs its own part of the right operand, which takes as long as about ten rows.
+  static constexpr std::int64_t kLeastRows = 300;
   static constexpr std::int64_t kScratchFloats = kDepthAtOnce * (kMostColumns + kRowsAtOnce);
 
   Matrix left;
