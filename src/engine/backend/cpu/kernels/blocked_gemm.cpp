@@ -63,16 +63,6 @@ void pack_transposed_panels(const Matrix& matrix, Range depth, Range columns, fl
   }
 }
 
-template <class Lanes = Whole>
-HWY_INLINE void put(const BlockedGemm& gemm, Vector sum, std::int64_t row, std::int64_t column,
-                    Lanes lanes = {}) {
-  sum = plus(sum, gemm.addend.data, (row * gemm.addend.stride) + column, lanes);
-  if (gemm.gate.data != nullptr)
-    sum = hn::IfThenElseZero(load(gemm.gate.data + (row * gemm.gate.stride) + column, lanes) > splat(0), sum);
-  store(plus(sum, gemm.bypass.data, (row * gemm.bypass.stride) + column, lanes),
-        gemm.result + (row * gemm.result_stride) + column, lanes);
-}
-
 using Sums = std::array<std::array<Vector, kVectors>, kRows>;
 
 template <class Body>
@@ -93,21 +83,15 @@ HWY_INLINE void multiply_block(const float* left, const float* right, std::int64
   }
 }
 
-HWY_NOINLINE void put_edge(const BlockedGemm& gemm, const float* block, Range rows, Range columns) {
-  for (std::int64_t i = 0; i < rows.size(); ++i) {
-    for_vectors(columns.size(), [&](std::int64_t j, auto n) HWY_ATTR {
-      put(gemm, load(block + (i * kColumns) + j), rows.begin + i, columns.begin + j, n);
-    });
-  }
-}
-
-// The same as `put`, for a whole block, with each operand's presence tested once.
-HWY_INLINE void put_block(const BlockedGemm& gemm, Sums& sums, std::int64_t row, std::int64_t column) {
+// lanes(i, j) says how much of each vector lies inside the result.
+template <class Lanes>
+HWY_INLINE void put(const BlockedGemm& gemm, Sums& sums, std::int64_t row, std::int64_t column,
+                    const Lanes& lanes) {
   const auto combine = [&](const Matrix& operand, const auto& how) HWY_ATTR {
     if (operand.data == nullptr) return;
     const float* first = operand.data + (row * operand.stride) + column;
     for_block([&](int i, int j) HWY_ATTR {
-      sums[i][j] = how(sums[i][j], load(first + (i * operand.stride) + (j * kLanes)));
+      sums[i][j] = how(sums[i][j], load(first + (i * operand.stride) + (j * kLanes), lanes(i, j)));
     });
   };
   const auto add = [](Vector sum, Vector term) HWY_ATTR { return sum + term; };
@@ -117,7 +101,15 @@ HWY_INLINE void put_block(const BlockedGemm& gemm, Sums& sums, std::int64_t row,
   combine(gemm.bypass, add);
   const std::int64_t stride = gemm.result_stride;
   float* first = gemm.result + (row * stride) + column;
-  for_block([&](int i, int j) HWY_ATTR { store(sums[i][j], first + (i * stride) + (j * kLanes)); });
+  for_block([&](int i, int j)
+                HWY_ATTR { store(sums[i][j], first + (i * stride) + (j * kLanes), lanes(i, j)); });
+}
+
+// Out of line and on a copy, so that whole blocks keep their sums in registers.
+HWY_NOINLINE void put_edge(const BlockedGemm& gemm, Sums sums, Range rows, Range columns) {
+  put(gemm, sums, rows.begin, columns.begin, [&](int i, int j) {
+    return i < rows.size() ? std::clamp<std::int64_t>(columns.size() - (j * kLanes), 0, kLanes) : 0;
+  });
 }
 
 HWY_INLINE void fetch_rows(const Matrix& matrix, std::int64_t row, std::int64_t column,
@@ -148,11 +140,9 @@ HWY_NOINLINE void multiply_rows(const BlockedGemm& gemm, Range rows, Range colum
                                                                                     sums);
     right += kColumns * depth.size();
     if (rows.size() == kRows && column + kColumns <= columns.end) {
-      put_block(gemm, sums, rows.begin, column);
+      put(gemm, sums, rows.begin, column, [](int, int) { return Whole{}; });
     } else {
-      std::array<float, kRows * kColumns> block;
-      for_block([&](int i, int j) HWY_ATTR { store(sums[i][j], &block[(i * kColumns) + (j * kLanes)]); });
-      put_edge(gemm, block.data(), rows, {column, std::min(column + kColumns, columns.end)});
+      put_edge(gemm, sums, rows, {column, columns.end});
     }
   }
 }
