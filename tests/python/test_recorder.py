@@ -15,6 +15,7 @@ from trainfare_agent.pytorch.compiled import Regions
 from trainfare_agent.pytorch.loading import Loading
 from trainfare_agent.pytorch.pauses import Pauses
 from trainfare_agent.pytorch.recorder import Recorder
+from trainfare_agent.pytorch.summary import write_traces
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def record(tmp_path, monkeypatch):
                 recorder.end_round(1)
         finally:
             recorder.stop()
-        return read_trace(Path(recorder.write_traces(recorder.rounds[1])[0]))[1:]
+        return read_trace(Path(write_traces(recorder, recorder.rounds[1])[0]))[1:]
 
     return record
 

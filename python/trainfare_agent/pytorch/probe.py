@@ -26,9 +26,11 @@ from ..schedule import Scheduler
 from ..stopwatch import Stopwatch
 from .batches import Batches, vary
 from .compiled import Regions
+from .context import is_in_backward, processes
 from .loading import Loading
 from .pauses import Pauses
-from .recorder import Recorder, is_in_backward, processes
+from .recorder import Recorder
+from .summary import summarize
 
 STEPS_BEFORE_PROFILING = 8
 ROUNDS = 3
@@ -157,7 +159,7 @@ class Probe:
             return False
         self.recorder.mark(monotonic())
         self.recorder.rounds[-1].repeat_pass()
-        self.recorder.skip()
+        self.recorder.clock.skip()
         return True
 
     def make_optimizer(self, original: Function, optimizer: Any, *args: Any, **kwargs: Any) -> None:
@@ -209,7 +211,7 @@ class Probe:
         finally:
             self.is_in_librarys_update = False
         if self.recorder is not None:
-            self.recorder.counts_trained_parameters = False
+            self.recorder.weights.counts_trained_parameters = False
         self.guarded(self.after_update)(optimizer)
 
     def before_update(self, *_: Any) -> None:
@@ -337,7 +339,7 @@ class Probe:
             channel.wait_to_be_stopped()
         if self.recorder is None:
             self.begin_recording()
-        recorder.skip()
+        recorder.clock.skip()
 
     def send_profile(self) -> None:
         recorder = self.profiled
@@ -346,7 +348,7 @@ class Probe:
         self.sent_at_step, self.sent_for_elements = self.stopwatch.steps, self.batches.most_elements
         if self.regions.has_run and not orders.IS_SHAPES_ONLY:
             channel.send("warning", reason=NOT_COMPILED)
-        summary = recorder.summary()
+        summary = summarize(recorder)
         channel.send(
             "profile",
             **{**summary, **self.scheduler.facts(summary["examples_per_step"])},
