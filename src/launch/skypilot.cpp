@@ -123,9 +123,8 @@ void adopt_own_run(SkyJob& job, const std::string& name) {
   command[0] = "trainfare";
 }
 
-// A sweep needs a folder to empty between its trials.
 bool finds_outputs(const SkyJob& job) {
-  return !job.checkpoints && !job.row.trials && job.row.needs.shows_its_outputs();
+  return !job.checkpoints && job.row.needs.shows_its_outputs(job.row.trials.has_value());
 }
 
 std::string run_line(const SkyJob& job, const SkyTask& task, bool is_own, bool owns_store) {

@@ -155,7 +155,8 @@ class FileCollector {
     // An environment works only where it was made.
     if (is_folder && (is_present(path / "pyvenv.cfg") || is_present(path / "conda-meta"))) return true;
     // A run's folder, as after a rehearsal, has second copies of its checkpoints.
-    if (is_folder && is_present(path / record::kFileName) && is_present(path / "snapshots")) return true;
+    if (is_folder && is_present(path / record::kFileName) && is_present(path / record::kSnapshotsName))
+      return true;
     return path.filename() == ".git" || omitted_.contains(path) ||
            ignore_file_.lists(path.lexically_relative(upload_.folder), is_folder);
   }

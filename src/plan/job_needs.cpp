@@ -41,7 +41,8 @@ double checkpoint_bytes_of(const RunRecord& run) {
 
 }  // namespace
 
-bool JobNeeds::shows_its_outputs() const {
+bool JobNeeds::shows_its_outputs(bool is_a_sweep) const {
+  if (is_a_sweep) return false;  // It needs a folder to empty between its trials.
   return software && std::ranges::any_of(software->packages, [](const record::Package& package) {
            return package.name == "torch" || package.name == "keras";
          });

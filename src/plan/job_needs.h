@@ -20,7 +20,7 @@ struct JobNeeds {
   std::optional<std::string> workload;  // Of the engine.
 
   // Whether `run` sees what the job saves, and so needs no --checkpoints.
-  [[nodiscard]] bool shows_its_outputs() const;
+  [[nodiscard]] bool shows_its_outputs(bool is_a_sweep) const;
 };
 
 // `steps` are the whole job's, in those of the first run.

@@ -13,6 +13,7 @@ namespace trainfare::record {
 
 inline constexpr int kFormat = 1;
 inline constexpr std::string_view kFileName = "run.json";
+inline constexpr std::string_view kSnapshotsName = "snapshots";  // Beside it, a job's local checkpoints.
 
 struct RunRecord {
   int format = 0;

@@ -160,7 +160,7 @@ std::string why_nothing_is_recommended(const Plan& plan) {
 
 // Only what the job saves there would outlive the machine.
 bool needs_a_folder(const Plan& plan) {
-  return !plan.needs.workload && (plan.sweep || !plan.needs.shows_its_outputs());
+  return !plan.needs.workload && !plan.needs.shows_its_outputs(plan.sweep.has_value());
 }
 
 }  // namespace

@@ -55,7 +55,8 @@ OpenJob::OpenJob(const RunOptions& options, const Console& console)
       path_(choose_run_folder(options, identity_)),
       lock_(path_, FolderLock::IfTaken::refuse),
       claim_(path_, folder_),
-      keeper_(path_ / kSnapshotsName, options.store, store::Home{folder_.path(), std::string(kFilesPrefix)}),
+      keeper_(path_ / record::kSnapshotsName, options.store,
+              store::Home{folder_.path(), std::string(kFilesPrefix)}),
       saves_(options, console, folder_, keeper_, path_),
       run_(measure::begin_record(identity_.source(), record::name_of_folder(path_), options.job)),
       clock_start_(monotonic_seconds()) {
@@ -85,11 +86,11 @@ OpenJob::OpenJob(const RunOptions& options, const Console& console)
 }
 
 void OpenJob::find_earlier_outputs() {
-  for (const std::string_view name : {kSnapshotsName, kStateName, kLogFileName, record::kFileName})
+  for (const std::string_view name : {record::kSnapshotsName, kStateName, kLogFileName, record::kFileName})
     folder_.leave_out(path_ / name);
   for (const char* name : {"set-aside", ".lock", "run.json.trainfare.part"}) folder_.leave_out(path_ / name);
   if (options_->store && options_->store->is_folder()) folder_.leave_out(options_->store->folder());
-  recall_outputs(folder_, path_ / kSnapshotsName);
+  recall_outputs(folder_, path_ / record::kSnapshotsName);
   // --restart is to set these aside, once their checkpoint is gone.
   if (const auto saved = options_->restart ? keeper_.local().listed() : std::vector<store::Checkpoint>();
       !saved.empty())
@@ -122,7 +123,7 @@ void OpenJob::name_outputs(const std::vector<Output>& outputs) {
         role_of(output.name, options_->log_patterns) == Role::checkpoint)
       folder_.take_for_results(output.name);
   }
-  if (has_new) remember_outputs(folder_, path_ / kSnapshotsName);
+  if (has_new) remember_outputs(folder_, path_ / record::kSnapshotsName);
 }
 
 void OpenJob::warn_once(const std::string& warning) {
@@ -136,7 +137,7 @@ OpenJob::History OpenJob::discard_history() {
   run_.provenance.started_at =
       record::time_after(stored ? record::from_json(*stored, "the store").provenance.started_at : "");
   keeper_.clear();
-  make_private_folder(path_ / kSnapshotsName);
+  make_private_folder(path_ / record::kSnapshotsName);
   return {.has_begun_anew = true};
 }
 
@@ -149,7 +150,7 @@ OpenJob::History OpenJob::find_history() {
                      keeper_.store_name().value_or(""));
   if (own && stored && record::is_replaced_by(*own, *stored, keeper_.store_has_checkpoints())) {
     store::SetAside aside(path_);
-    for (const std::string_view name : {kSnapshotsName, kLogFileName}) aside.take(path_ / name, name);
+    for (const std::string_view name : {record::kSnapshotsName, kLogFileName}) aside.take(path_ / name, name);
     record::save(*own, aside.place_for(record::kFileName).parent_path());
     console_->warn(fmt::format("the store's job began apart from this machine's, which has moved to {}",
                                aside.path().string()));
@@ -160,7 +161,7 @@ OpenJob::History OpenJob::find_history() {
   const bool has_run_elsewhere = stored && (!own || stored->sessions.count > own->sessions.count);
   if (own && !has_run_elsewhere) refuse_other_job(*own, path_.string());
 
-  make_private_folder(path_ / kSnapshotsName);
+  make_private_folder(path_ / record::kSnapshotsName);
   std::vector<std::string> warnings;
   history.checkpoint = keeper_.newest(
       {.check =

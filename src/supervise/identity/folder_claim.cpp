@@ -30,7 +30,9 @@ void fields(json::Is<Claim> auto& claim, auto field) {
   field("last_began_microseconds", claim.last_began_microseconds);
 }
 
-fs::path claim_path(const fs::path& run_folder) { return run_folder / kSnapshotsName / "folder.json"; }
+fs::path claim_path(const fs::path& run_folder) {
+  return run_folder / record::kSnapshotsName / "folder.json";
+}
 
 std::optional<Claim> claim_on(const CheckpointFolder& folder, const fs::path& run_folder) {
   try {
@@ -46,7 +48,8 @@ std::optional<Claim> claim_on(const CheckpointFolder& folder, const fs::path& ru
 // A run with no claim is known by a file that its newest checkpoint has.
 std::optional<Claim> claim_by_files(const Tree& present, const fs::path& run_folder) {
   if (fs::exists(claim_path(run_folder))) return std::nullopt;
-  const std::vector<store::Checkpoint> saved = store::CheckpointStore(run_folder / kSnapshotsName).listed();
+  const std::vector<store::Checkpoint> saved =
+      store::CheckpointStore(run_folder / record::kSnapshotsName).listed();
   if (saved.empty() || std::ranges::none_of(files_of(saved.front()), [&](const auto& file) {
         return present.contains(file.first) && present.at(file.first).matches(*file.second);
       }))
@@ -99,7 +102,7 @@ std::set<fs::path> FolderClaim::other_run_folders() const {
   std::error_code ignored;
   for (const fs::path& parent : {run_folder_.parent_path(), fs::path(kUsualParent), fs::path(kOtherParent)}) {
     for (fs::directory_iterator entry(parent, ignored), end; entry != end; entry.increment(ignored)) {
-      if (fs::exists(entry->path() / kSnapshotsName, ignored))
+      if (fs::exists(entry->path() / record::kSnapshotsName, ignored))
         found.insert(fs::canonical(entry->path(), ignored));
     }
   }
@@ -153,7 +156,7 @@ std::vector<std::string> FolderClaim::files_of_other_jobs(const JobIdentity& ide
       const std::optional<Claim> claim = claim_on(*folder_, other_folder);
       if (!claim || identity.difference_from(record::load(other_folder)).empty()) continue;
       const std::vector<store::Checkpoint> saved =
-          store::CheckpointStore(other_folder / kSnapshotsName).listed();
+          store::CheckpointStore(other_folder / record::kSnapshotsName).listed();
       if (saved.empty()) continue;
       for (const auto& [name, blob] : files_of(saved.front())) {
         const std::optional<Stamp> stamp = stamp_of(folder_->path() / name);

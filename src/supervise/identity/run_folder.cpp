@@ -19,8 +19,8 @@ bool holds(const fs::path& folder, const fs::path& path) {
 void check_folders(const RunOptions& options) {
   if (holds(options.checkpoints, "."))
     throw BadInput("--checkpoints needs a folder of its own, not one that holds the working folder");
-  if (options.out &&
-      (holds(options.checkpoints, *options.out) || holds(*options.out / kSnapshotsName, options.checkpoints)))
+  if (options.out && (holds(options.checkpoints, *options.out) ||
+                      holds(*options.out / record::kSnapshotsName, options.checkpoints)))
     throw BadInput("--out must lie outside --checkpoints");
   if (options.store && options.store->is_folder() && holds(options.checkpoints, options.store->folder()))
     throw BadInput("--store must lie outside --checkpoints");

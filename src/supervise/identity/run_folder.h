@@ -6,7 +6,6 @@
 
 namespace trainfare::supervise {
 
-inline constexpr std::string_view kSnapshotsName = "snapshots";
 inline constexpr std::string_view kUsualParent = "runs";
 inline constexpr std::string_view kOtherParent = "trainfare-runs";  // If the script itself saves to runs/.
 
