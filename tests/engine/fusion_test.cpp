@@ -25,7 +25,7 @@ class RandomNetwork {
     std::erase_if(ends, [&](Value value) { return used_.contains(value); });
     Value y = ends.size() > 1 ? graph().concatenate(ends) : ends.front();
     if (between(0, 1) == 1) y = pointwise(graph().relu(y));
-    if (between(0, 2) == 0) y = graph().concatenate({graph().subsample(y, 0), graph().subsample(y, 1)});
+    if (between(0, 2) == 0) y = halved(between(0, 1) == 1 ? graph().relu(y) : y);
     for (const Value gradient : gradients(graph(), y, graph().input(graph().type(y)), sources_))
       graph().add_output(gradient);
     graph().add_output(y);
@@ -79,8 +79,15 @@ class RandomNetwork {
   // less often, which changes what passes a ReLU.
   Value pointwise(Value x) {
     if (is_bf16()) return graph().relu(x);
-    sources_.push_back(variable({1, 1, channels(x), *rc::gen::element(5, 19)}));
+    sources_.push_back(variable({1, 1, channels(x), *rc::gen::element(5, 19, 64)}));
     return graph().convolution(x, sources_.back(), {1, 1}, graph::Padding::same);
+  }
+  Value halved(Value x) {
+    const auto half = [&](std::int64_t offset) {
+      const Value pixels = graph().subsample(x, offset);
+      return between(0, 1) == 1 ? pointwise(pixels) : pixels;
+    };
+    return graph().concatenate({half(0), half(1)});
   }
   Value normalized(Value x) {
     if (is_bf16()) return x;

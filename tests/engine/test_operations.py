@@ -121,6 +121,16 @@ CASES = {
         [2, 6, 5, 20],
         [RELU, conv(1, 1, 20, 20), layer("add", earlier=1), conv(1, 1, 20, 9)],
     ),
+    "convolution 1x1, gated": ([3, 17, 19, 333], [RELU, conv(1, 1, 333, 347)]),
+    "convolution 1x1, gated, shared, shortcut": (
+        [2, 9, 7, 123],
+        [RELU, conv(1, 1, 123, 123), layer("add", earlier=1), layer("add", earlier=0)],
+    ),
+    "convolution 1x1, mostly gated": ([2, 5, 7, 70], [*mostly_zero(70), conv(1, 1, 70, 90)]),
+    "convolution 1x1, gated, subsampled": (
+        [3, 7, 8, 75],
+        [RELU, layer("subsample", offset=1), conv(1, 1, 75, 128)],
+    ),
     "convolution 7x1": ([3, 7, 7, 32], [conv(7, 1, 32, 48)]),
     "lines 1x7": ([5, 7, 7, 270], [RELU, conv(1, 7, 270, 67)]),
     "lines 7x1, shared": (
@@ -268,11 +278,23 @@ def reference(spec, values, sources, labels, rewards):
     }[spec["kind"]]()
 
 
+def needs_onednn_in_bf16(case):
+    is_own = case.startswith("fourier") or case in (
+        "dense, whole vectors",
+        "dense, large batch",
+        "dense, sparse gradient",
+        "first layer, pooled",
+    )
+    return not is_own and any(spec["kind"] in ("convolution", "dense") for spec in CASES[case][1])
+
+
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("case", CASES)
 def test_agrees_with_pytorch(tmp_path, case, variant):
     shape, layers = CASES[case]
     precision, target, tolerance = VARIANTS[variant]
+    if "emulates" in target and needs_onednn_in_bf16(case):
+        pytest.skip("oneDNN has no bf16 with AVX2")
     dtype = torch.bfloat16 if precision == "bf16" else torch.float32
     torch.manual_seed(0)
     driver = Driver(tmp_path)

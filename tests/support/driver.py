@@ -30,6 +30,4 @@ class Driver:
         result = subprocess.run([DRIVER, self.folder], env=environment, capture_output=True, text=True)
         if result.returncode == 77:
             pytest.skip("this CPU has no native bf16")
-        if "emulates" in request and "oneDNN cannot run" in result.stderr:
-            pytest.skip("oneDNN has no bf16 with AVX2")
         assert result.returncode == 0, result.stderr

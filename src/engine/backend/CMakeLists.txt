@@ -1,7 +1,8 @@
 set(vector_kernels
   cpu/kernels/batch_norm.cpp cpu/kernels/elementwise.cpp cpu/kernels/fourier.cpp cpu/kernels/blocked_gemm.cpp
   cpu/kernels/normalization.cpp cpu/kernels/pooled_filter_gradient.cpp cpu/kernels/pooling.cpp
-  cpu/kernels/gemm.cpp cpu/kernels/sparse.cpp cpu/kernels/sparse_gemm.cpp cpu/kernels/update.cpp)
+  cpu/kernels/gemm.cpp cpu/kernels/gated_gemm.cpp cpu/kernels/sparse.cpp cpu/kernels/sparse_gemm.cpp
+  cpu/kernels/update.cpp)
 
 trainfare_module(backend
   SOURCES backend.cpp cpu/cpu_backend.cpp cpu/lower_batch_norm.cpp cpu/lower_convolution.cpp cpu/lower_dense.cpp

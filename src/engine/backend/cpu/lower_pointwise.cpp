@@ -2,6 +2,7 @@
 
 #include "engine/backend/cpu/kernels/blocked_gemm.h"
 #include "engine/backend/cpu/kernels/elementwise.h"
+#include "engine/backend/cpu/kernels/gated_gemm.h"
 #include "engine/backend/cpu/kernels/sparse_gemm.h"
 #include "engine/backend/cpu/lower_sparse.h"
 #include "engine/backend/cpu/parallel.h"
@@ -20,14 +21,6 @@ struct Multiplication {
   std::int64_t depth;
   bool transposes_left = false;
   bool transposes_right = false;
-
-  // The nonzero share of the left operand below which it pays to skip the rest.
-  [[nodiscard]] double sparse_below() const {
-    constexpr double kRelativeRate = 0.65;  // It loads a vector for each multiply-add.
-    constexpr std::int64_t kSide = kernels::sparse::kPanelSide;
-    return kRelativeRate * static_cast<double>(columns) /
-           static_cast<double>(divide_up(columns, kSide) * kSide);
-  }
 };
 
 // Up to BlockedGemm::kMostColumns of a product, and where they go.
@@ -55,6 +48,25 @@ std::vector<Band> absorb_slices(Lowering& lowering, Value value) {
   return bands;
 }
 
+// The result of the ReLU whose gradient will discard some of `value`, if nothing else needs all of it.
+std::optional<Value> gate_ahead(Lowering& lowering, Value value) {
+  const graph::Graph& graph = lowering.graph();
+  const auto spread = lowering.only_consumer<op::SubsampleGradient>(value);
+  value = spread.value_or(value);
+  while (const auto sum = lowering.only_consumer<op::Add>(value)) value = *sum;
+  const auto gated = lowering.only_consumer<op::ReluGradient>(value);
+  if (!gated) return std::nullopt;
+  const Value activation = graph[*gated].operands[0];
+  if (!spread) return activation;
+  for (const Value reader : lowering.consumers(activation)) {
+    const auto* subsample = graph[reader].as<op::Subsample>();
+    if (subsample != nullptr && subsample->offset == graph[*spread].as<op::SubsampleGradient>()->offset &&
+        lowering.is_done(reader))
+      return reader;
+  }
+  return std::nullopt;
+}
+
 // Emits the product of `left` and a node's second operand, with the ReLU's gradient, the additions and the
 // slices that follow it.
 void emit_gemm(Lowering& lowering, Value value, Tensor left, const Multiplication& size) {
@@ -72,6 +84,8 @@ void emit_gemm(Lowering& lowering, Value value, Tensor left, const Multiplicatio
       !size.transposes_right && may_be_sparse(lowering.graph(), lowering.graph()[value].operands[0]);
   const Tensor right = lowering.operand(value, 1);
   const Tensor addend = lowering.absorb_addition(value);
+  const auto ahead = size.transposes_right ? gate_ahead(lowering, value) : std::nullopt;
+  const Tensor optional_gate = ahead ? lowering.tensor(*ahead) : Tensor{};
   const Tensor gate = layers == 1 && !may_skip_zeros ? lowering.absorb_gate(value) : Tensor{};
   const Tensor bypass = gate.buffer != nullptr ? lowering.absorb_addition(value) : Tensor{};
   const std::vector<Band> bands = absorb_slices(lowering, value);
@@ -81,11 +95,15 @@ void emit_gemm(Lowering& lowering, Value value, Tensor left, const Multiplicatio
       std::min(size.rows, for_each_thread * std::clamp<std::int64_t>(tall_tiles / for_each_thread, 1, 4));
 
   lowering.emit([=, other_layers = lowering.parts(layers - 1, size.rows * size.columns * 4),
-                 scratch = lowering.parts(threads, std::max(BlockedGemm::kScratchFloats * 4,
-                                                            kernels::sparse::gemm_scratch_bytes()))](Step&) {
-    const auto multiply_tile = may_skip_zeros && sampled_share(left) < size.sparse_below()
-                                   ? kernels::sparse::multiply_tile
-                                   : kernels::multiply_tile;
+                 scratch = lowering.parts(threads, std::max({BlockedGemm::kScratchFloats * 4,
+                                                             kernels::sparse::gemm_scratch_bytes(),
+                                                             kernels::gated::scratch_bytes()}))](Step&) {
+    const bool is_gated = ahead && sampled_share(optional_gate) < kernels::gated::pays_below(size.depth);
+    const bool is_sparse =
+        may_skip_zeros && sampled_share(left) < kernels::sparse::gemm_pays_below(size.columns);
+    const auto multiply_tile = is_gated    ? kernels::gated::multiply_tile
+                               : is_sparse ? kernels::sparse::multiply_tile
+                                           : kernels::multiply_tile;
     pool->for_each(layers * down * across, [&](std::int64_t task, int thread) {
       const std::int64_t layer = task / (down * across);
       const Band& band = bands[task % across];
@@ -99,7 +117,7 @@ void emit_gemm(Lowering& lowering, Value value, Tensor left, const Multiplicatio
                      band.to.first_channel,
            .result_stride = band.to.stride,
            .addend = part_of(layer == 0 ? addend : Tensor{}, size.columns),
-           .gate = part_of(gate, size.columns),
+           .gate = part_of(is_gated ? optional_gate : gate, size.columns),
            .bypass = part_of(bypass, size.columns)},
           kernels::share(size.rows, task / across % down, down), {0, band.columns.size()},
           kernels::share(size.depth, layer, layers), scratch.of<float>(thread));

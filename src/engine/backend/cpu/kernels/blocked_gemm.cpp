@@ -18,7 +18,6 @@ namespace {
 constexpr std::int64_t kRows = 6;
 constexpr std::int64_t kVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 constexpr std::int64_t kColumns = kVectors * kLanes;
-constexpr std::int64_t kLineFloats = 16;
 constexpr std::int64_t kPackedRowFloats =
     BlockedGemm::kDepthAtOnce + kLineFloats;  // In different cache sets.
 constexpr std::int64_t kRowsAhead = 6;

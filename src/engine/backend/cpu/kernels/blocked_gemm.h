@@ -9,6 +9,8 @@
 
 namespace trainfare::backend::cpu::kernels {
 
+inline constexpr std::int64_t kLineFloats = 16;  // In a cache line.
+
 // Row-major, or the transpose of a matrix that is.
 struct Matrix {
   const float* data = nullptr;

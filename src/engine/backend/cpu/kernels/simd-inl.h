@@ -24,6 +24,7 @@ using Bf16 = hwy::bfloat16_t;
 inline constexpr hn::CappedTag<float, 16> kFloats;
 using FloatTag = std::remove_const_t<decltype(kFloats)>;
 using Vector = hn::Vec<FloatTag>;
+inline constexpr hn::Repartition<double, FloatTag> kFloatPairs;
 inline constexpr std::int64_t kLanes = hn::MaxLanes(kFloats);
 
 // In place of a count of lanes: all of them, known at compile time.
@@ -114,14 +115,13 @@ HWY_INLINE hn::Vec<Tag> load_fours(Tag tag, const Line& line, int first) {
 // Writes the transpose of the four floats at each of line(0) to line(kLanes - 1).
 template <class Line>
 HWY_INLINE void transpose_four(const Line& line, float* to, std::int64_t stride) {
-  const hn::Repartition<double, FloatTag> pairs;
   const std::array rows{load_fours(kFloats, line, 0), load_fours(kFloats, line, 1),
                         load_fours(kFloats, line, 2), load_fours(kFloats, line, 3)};
   const auto put = [&](float* at, Vector first_two, Vector last_two) HWY_ATTR {
-    const auto a = hn::BitCast(pairs, first_two);
-    const auto b = hn::BitCast(pairs, last_two);
-    store(hn::BitCast(kFloats, hn::InterleaveLower(pairs, a, b)), at);
-    store(hn::BitCast(kFloats, hn::InterleaveUpper(pairs, a, b)), at + stride);
+    const auto a = hn::BitCast(kFloatPairs, first_two);
+    const auto b = hn::BitCast(kFloatPairs, last_two);
+    store(hn::BitCast(kFloats, hn::InterleaveLower(kFloatPairs, a, b)), at);
+    store(hn::BitCast(kFloats, hn::InterleaveUpper(kFloatPairs, a, b)), at + stride);
   };
   put(to, hn::InterleaveLower(kFloats, rows[0], rows[1]), hn::InterleaveLower(kFloats, rows[2], rows[3]));
   put(to + (2 * stride), hn::InterleaveUpper(kFloats, rows[0], rows[1]),

@@ -7,8 +7,8 @@
 
 namespace trainfare::backend::cpu::kernels::sparse {
 
-// Columns are taken this many at a time, however few are left.
-inline constexpr std::int64_t kPanelSide = 64;
+// The share of the left operand that may be nonzero, at most, for this to be quicker than taking all of it.
+double gemm_pays_below(std::int64_t columns);
 
 std::int64_t gemm_scratch_bytes();
 
