@@ -6,11 +6,13 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <iterator>
 
 #include "engine/backend/backend.h"
 #include "engine/backend/cpu/memory.h"
 #include "engine/backend/cpu/thread_pool.h"
 #include "engine/graph/optimizer.h"
+#include "support/random_tensors.h"
 #include "support/testing.h"
 
 namespace trainfare::backend::cpu {
@@ -30,6 +32,20 @@ TEST(ThreadPool, RunsEveryTaskOnceWhetherWorkersSpinOrSleep) {
                       for (std::int64_t i = begin; i < end; ++i) ++visits[i];
                     });
     ASSERT_EQ(std::ranges::count(visits, 1), std::ssize(visits));
+  }
+}
+
+TEST(ThreadPool, DoesEveryPieceOfTheBacklogOnceBesideOtherJobs) {
+  ThreadPool pool(4);
+  for (int step = 0; step < 500; ++step) {
+    if (step % 100 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    std::vector<std::vector<int>> visits(step % 7, std::vector<int>(step % 41));
+    for (std::vector<int>& own : visits) {
+      pool.backlog().add(std::ssize(own), [&own](std::int64_t piece) { ++own[piece]; });
+      pool.for_each(step % 5, [](std::int64_t /*task*/, int /*thread*/) { std::this_thread::yield(); });
+    }
+    pool.finish_backlog();
+    for (const std::vector<int>& own : visits) ASSERT_EQ(std::ranges::count(own, 1), std::ssize(own));
   }
 }
 
@@ -154,6 +170,59 @@ TEST(CpuBackend, MicroBatchesMatchTheFusedWhole) {
     EXPECT_TRUE(std::ranges::equal(whole.values(id), in_two.values(id),
                                    [](float a, float b) { return std::abs(a - b) < 1e-6; }));
   }
+}
+
+// With an exchange, no update begins before the backward pass has ended.
+class UnchangingExchange final : public GradientExchange {
+ public:
+  void gradient_ready(VariableId /*parameter*/, std::span<float> /*gradient*/) override {}
+  bool finish() override { return true; }
+};
+
+// The weights of some convolutions after three steps. One filter is used twice, and another is an output.
+std::vector<std::byte> train_convolutions(GradientExchange* exchange) {
+  constexpr std::int64_t kChannels = 200;
+  graph::Program program;
+  graph::Graph& train = program.entries["train"];
+  std::vector<Value> filters;
+  for (const char* name : {"a", "b", "c", "d"}) {
+    filters.push_back(
+        train.read(program.variables,
+                   program.variables.add({name, {1, 1, kChannels, kChannels}, graph::Uniform{0.1F}})));
+  }
+  const graph::TensorType images{DType::f32, {4, 8, 8, kChannels}};
+  Value x = train.input(images);
+  for (const int filter : {0, 1, 2, 1, 3})
+    x = train.relu(train.convolution(x, filters[filter], {1, 1}, graph::Padding::same));
+  const Value loss =
+      train.cross_entropy(train.reshape(x, {4, 64 * kChannels}), train.input({DType::i32, {4}}));
+  train.add_output(filters[3]);
+  minimize(train, program.variables, loss, {.method = graph::Adam{}, .rate = {.initial = 0.01}});
+
+  const auto backend = open_backend({.threads = 3});
+  const auto executable = backend->compile(program, {.exchange = exchange});
+  initialize(*executable, program.variables, 1);
+  const std::vector<std::byte> pixels = random_tensor(images, -1);
+  const std::array labels{1, 20, 300, 4000};
+  std::vector<std::byte> result(train.type(filters[3]).bytes());
+  for (std::int64_t step = 0; step < 3; ++step) {
+    executable->run(
+        "train",
+        {.first_step = step,
+         .inputs = std::array<std::span<const std::byte>, 2>{pixels, std::as_bytes(std::span(labels))},
+         .outputs = std::array{std::span(result)}});
+  }
+  for (const VariableId id : program.variables.parameters()) {
+    executable->read(id, [&](std::span<const float> values) {
+      std::ranges::copy(std::as_bytes(values), std::back_inserter(result));
+    });
+  }
+  return result;
+}
+
+TEST(CpuBackend, UpdatesDuringTheBackwardPassChangeNoBit) {
+  UnchangingExchange exchange;
+  EXPECT_TRUE(train_convolutions(nullptr) == train_convolutions(&exchange));
 }
 
 TEST(CpuBackend, EntryPointsShareState) {

@@ -5,7 +5,8 @@ set(vector_kernels
   cpu/kernels/update.cpp)
 
 trainfare_module(backend
-  SOURCES backend.cpp cpu/cpu_backend.cpp cpu/lower_batch_norm.cpp cpu/lower_convolution.cpp cpu/lower_dense.cpp
+  SOURCES backend.cpp cpu/backlog.cpp
+          cpu/cpu_backend.cpp cpu/lower_batch_norm.cpp cpu/lower_convolution.cpp cpu/lower_dense.cpp
           cpu/lower_first_layer.cpp cpu/lower_fourier.cpp cpu/lower_layers.cpp cpu/lower_lines.cpp cpu/lower_losses.cpp
           cpu/lower_pointwise.cpp cpu/lower_pools.cpp cpu/lower_sparse.cpp cpu/lower_update.cpp cpu/lowering.cpp
           cpu/runtime.cpp cpu/memory.cpp cpu/pipeline.cpp cpu/state.cpp cpu/thread_pool.cpp cpu/kernels/line_basis.cpp

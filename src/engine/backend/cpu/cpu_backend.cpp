@@ -72,7 +72,12 @@ class CpuExecutable final : public Executable {
         schedule.inputs[i].data =
             const_cast<std::byte*>(call.inputs[i].data()) + (index * schedule.inputs[i].bytes);
       }
-      run_step(schedule, {.call = &call, .index_in_call = index});
+      try {
+        run_step(schedule, {.call = &call, .index_in_call = index});
+      } catch (...) {
+        pool_->backlog().finish();  // It points into memory that may now go.
+        throw;
+      }
     }
   }
 

@@ -84,8 +84,8 @@ void emit_gemm(Lowering& lowering, Value value, Tensor left, const Multiplicatio
       !size.transposes_right && may_be_sparse(lowering.graph(), lowering.graph()[value].operands[0]);
   const Tensor right = lowering.operand(value, 1);
   const Tensor addend = lowering.absorb_addition(value);
-  const auto ahead = size.transposes_right ? gate_ahead(lowering, value) : std::nullopt;
-  const Tensor optional_gate = ahead ? lowering.tensor(*ahead) : Tensor{};
+  const auto activation = size.transposes_right ? gate_ahead(lowering, value) : std::nullopt;
+  const Tensor coming_gate = activation ? lowering.tensor(*activation) : Tensor{};
   const Tensor gate = layers == 1 && !may_skip_zeros ? lowering.absorb_gate(value) : Tensor{};
   const Tensor bypass = gate.buffer != nullptr ? lowering.absorb_addition(value) : Tensor{};
   const std::vector<Band> bands = absorb_slices(lowering, value);
@@ -98,7 +98,7 @@ void emit_gemm(Lowering& lowering, Value value, Tensor left, const Multiplicatio
                  scratch = lowering.parts(threads, std::max({BlockedGemm::kScratchFloats * 4,
                                                              kernels::sparse::gemm_scratch_bytes(),
                                                              kernels::gated::scratch_bytes()}))](Step&) {
-    const bool is_gated = ahead && sampled_share(optional_gate) < kernels::gated::pays_below(size.depth);
+    const bool is_gated = activation && sampled_share(coming_gate) < kernels::gated::pays_below(size.depth);
     const bool is_sparse =
         may_skip_zeros && sampled_share(left) < kernels::sparse::gemm_pays_below(size.columns);
     const auto multiply_tile = is_gated    ? kernels::gated::multiply_tile
@@ -117,7 +117,7 @@ void emit_gemm(Lowering& lowering, Value value, Tensor left, const Multiplicatio
                      band.to.first_channel,
            .result_stride = band.to.stride,
            .addend = part_of(layer == 0 ? addend : Tensor{}, size.columns),
-           .gate = part_of(is_gated ? optional_gate : gate, size.columns),
+           .gate = part_of(is_gated ? coming_gate : gate, size.columns),
            .bypass = part_of(bypass, size.columns)},
           kernels::share(size.rows, task / across % down, down), {0, band.columns.size()},
           kernels::share(size.depth, layer, layers), scratch.of<float>(thread));

@@ -8,6 +8,9 @@ namespace {
 
 using graph::Value;
 
+// Of the backlog, in elements. It keeps a thread from its next task for some microseconds.
+constexpr std::int64_t kPiece = 8192;
+
 UpdateSource source_of(Lowering& lowering, const PlannedUpdate& planned) {
   const graph::Update& update = planned.update;
   StoredVariable* parameter = lowering.stored(update.parameter);
@@ -42,6 +45,21 @@ UpdateSource source_of(Lowering& lowering, const PlannedUpdate& planned) {
   };
 }
 
+// Whether an update may come before the graph's other nodes, apart from `next`.
+bool may_come_early(Lowering& lowering, const PlannedUpdate& planned, std::optional<Value> next) {
+  const graph::Graph& graph = lowering.graph();
+  const auto is_a_leaf = [&](Value value) { return graph[value].operands.empty(); };
+  const auto is_through = [&](Value reader) {
+    // These two may be done and yet have their operand read later.
+    return reader == next || (lowering.is_done(reader) && graph[reader].as<graph::op::Reshape>() == nullptr &&
+                              graph[reader].as<graph::op::DenseWeightGradient>() == nullptr);
+  };
+  const std::optional<Value> weights = lowering.read_of(planned.update.parameter);
+  return weights && lowering.options().exchange == nullptr &&
+         std::ranges::all_of(planned.scalars(), is_a_leaf) && lowering.is_used_only_by_nodes(*weights) &&
+         std::ranges::all_of(lowering.consumers(*weights), is_through);
+}
+
 }  // namespace
 
 PlannedUpdate plan_update(Lowering& lowering, const graph::Update& update) {
@@ -60,34 +78,43 @@ std::vector<Value> PlannedUpdate::scalars() const {
 }
 
 bool may_join(Lowering& lowering, const PlannedUpdate& planned, Value next) {
-  if (!planned.makes_dense_gradient || !takes_both_dense_gradients(lowering, planned.update.gradient, next))
-    return false;
-  const graph::Graph& graph = lowering.graph();
-  const Value weights = graph[next].operands[1];
-  const auto is_a_leaf = [&](Value value) { return graph[value].operands.empty(); };
-  const auto is_through = [&](Value reader) {
-    return reader == next || (lowering.is_done(reader) && graph[reader].as<graph::op::Reshape>() == nullptr);
-  };
-  return graph[weights].as<graph::op::Read>()->variable == planned.update.parameter &&
-         std::ranges::all_of(planned.scalars(), is_a_leaf) && lowering.is_used_only_by_nodes(weights) &&
-         std::ranges::all_of(lowering.consumers(weights), is_through);
+  return planned.makes_dense_gradient &&
+         takes_both_dense_gradients(lowering, planned.update.gradient, next) &&
+         lowering.graph()[next].operands[1] == lowering.read_of(planned.update.parameter) &&
+         may_come_early(lowering, planned, next);
+}
+
+bool may_begin(Lowering& lowering, const PlannedUpdate& planned) {
+  return !planned.makes_dense_gradient && lowering.is_done(planned.update.gradient) &&
+         may_come_early(lowering, planned, std::nullopt);
 }
 
 void lower_update(Lowering& lowering, const PlannedUpdate& planned, std::optional<Value> input_gradient) {
   const graph::Variable& parameter = lowering.variables()[planned.update.parameter];
   UpdateSource source = source_of(lowering, planned);
   if (planned.makes_dense_gradient) {
+    if (input_gradient) lowering.postpone(*input_gradient);
     lower_dense_update(lowering, planned.update.gradient, input_gradient, parameter.name, std::move(source));
     return;
   }
-  lowering.emit_named(parameter.name, "update",
+  lowering.emit_named("", "update",
                       [source, pool = lowering.pool(), gradient = lowering.tensor(planned.update.gradient),
                        count = parameter.type().elements()](Step&) {
-                        const kernels::Update update = source();
-                        pool->for_ranges(count, kElementsPerTask, [&](auto begin, auto end, int) {
-                          kernels::apply_update(update, gradient.data<float>() + begin, begin, end - begin);
-                        });
+                        pool->backlog().add(kernels::divide_up(count, kPiece),
+                                            [=, update = source()](std::int64_t piece) {
+                                              const std::int64_t first = piece * kPiece;
+                                              kernels::apply_update(update, gradient.data<float>() + first,
+                                                                    first, std::min(kPiece, count - first));
+                                            });
                       });
+}
+
+void finish_updates(Lowering& lowering, std::span<const PlannedUpdate> all) {
+  if (std::ranges::all_of(all, &PlannedUpdate::makes_dense_gradient)) return;
+  for (const PlannedUpdate& planned : all) {
+    if (!planned.makes_dense_gradient) lowering.tensor(planned.update.gradient);  // Keeps it alive.
+  }
+  lowering.emit_named("", "update", [pool = lowering.pool()](Step&) { pool->finish_backlog(); });
 }
 
 void lower_assignment(Lowering& lowering, const graph::Assignment& assignment) {

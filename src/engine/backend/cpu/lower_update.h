@@ -20,8 +20,12 @@ PlannedUpdate plan_update(Lowering& lowering, const graph::Update& update);
 // Whether the next node is the input's gradient of the same dense layer, and the last to need its weights.
 // One pass over them then serves both.
 bool may_join(Lowering& lowering, const PlannedUpdate& planned, graph::Value next);
+// Whether an update from a stored gradient has all that it needs, and no node still needs the old weights.
+bool may_begin(Lowering& lowering, const PlannedUpdate& planned);
+// An update from a stored gradient only joins the pool's backlog, which `finish_updates` waits for.
 void lower_update(Lowering& lowering, const PlannedUpdate& planned,
                   std::optional<graph::Value> input_gradient = std::nullopt);
+void finish_updates(Lowering& lowering, std::span<const PlannedUpdate> all);
 void lower_assignment(Lowering& lowering, const graph::Assignment& assignment);
 
 // Gives, once a step, the addresses and the scalars for kernels::apply_update.

@@ -28,6 +28,7 @@ Lowering::Lowering(const graph::Graph& graph, const graph::Variables& variables,
                    const CompileOptions& options, Runtime& runtime, State& state)
     : graph_(&graph), variables_(&variables), options_(options), runtime_(&runtime), state_(&state) {
   for (const Value value : graph.live_values()) {
+    if (const auto* read = graph[value].as<op::Read>()) reads_[read->variable] = value;
     for (const Value operand : graph[value].operands) {
       consumers_[operand].push_back(value);
       ++uses_[operand];
@@ -41,31 +42,37 @@ Lowering::Lowering(const graph::Graph& graph, const graph::Variables& variables,
 
 Schedule Lowering::finish() && {
   runtime().describe_for_pool();
-  std::vector<PlannedUpdate> updates;
-  for (const graph::Update& update : graph().updates()) updates.push_back(plan_update(*this, update));
+  std::vector<PlannedUpdate> planned;
+  for (const graph::Update& update : graph().updates()) planned.push_back(plan_update(*this, update));
+
+  std::vector<PlannedUpdate> waiting = planned;
+  const auto lower_those = [&](const auto& is_due, std::optional<Value> input_gradient) {
+    std::erase_if(waiting, [&](const PlannedUpdate& each) {
+      if (!is_due(each)) return false;
+      for (const Value scalar : each.scalars()) lower(scalar);
+      lower_update(*this, each, input_gradient);
+      return true;
+    });
+  };
 
   std::set<graph::VariableId> announced;
   for (const Value value : graph().live_values()) {
-    const auto joined = std::ranges::find_if(
-        updates, [&](const PlannedUpdate& each) { return may_join(*this, each, value); });
-    if (joined != updates.end()) {
-      for (const Value scalar : joined->scalars()) lower(scalar);
-      postpone(value);
-      lower_update(*this, *joined, value);
-      updates.erase(joined);
-    }
+    lower_those([&](const PlannedUpdate& each) { return may_join(*this, each, value); }, value);
     lower(value);
     // Never inside a pipeline: cut in two, that would send its tensors through memory.
-    if (schedule_.kernels.empty() || schedule_.kernels.back().run) announce_gradients(announced);
+    if (!schedule_.kernels.empty() && !schedule_.kernels.back().run) continue;
+    announce_gradients(announced);
+    lower_those([&](const PlannedUpdate& each) { return may_begin(*this, each); }, std::nullopt);
   }
   announce_gradients(announced);
   copy_outputs();
-  if (options_.exchange != nullptr && !updates.empty()) {
+  if (options_.exchange != nullptr && !planned.empty()) {
     emit_named("", "finish exchange",
                [exchange = options_.exchange](Step& step) { step.is_finished = !exchange->finish(); });
   }
   for (const graph::Assignment& assignment : graph().assignments()) lower_assignment(*this, assignment);
-  for (const PlannedUpdate& update : updates) lower_update(*this, update);
+  for (const PlannedUpdate& update : waiting) lower_update(*this, update);
+  finish_updates(*this, planned);
   fit_temporaries(schedule_, pool()->threads());
   return std::move(schedule_);
 }

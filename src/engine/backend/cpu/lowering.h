@@ -81,6 +81,9 @@ class Lowering {
 
   // The nodes that read `value`, once for each use.
   [[nodiscard]] const std::vector<graph::Value>& consumers(graph::Value value) { return consumers_[value]; }
+  [[nodiscard]] std::optional<graph::Value> read_of(graph::VariableId id) const {
+    return reads_.contains(id) ? std::optional(reads_.at(id)) : std::nullopt;
+  }
   // Whether `value` has exactly one use, be it by a node or as a result of the step.
   [[nodiscard]] bool is_used_once(graph::Value value) const { return uses_.at(value) == 1; }
   [[nodiscard]] bool is_used_only_by_nodes(graph::Value value) {
@@ -133,6 +136,7 @@ class Lowering {
   Schedule schedule_;
   std::map<graph::Value, std::vector<graph::Value>> consumers_;
   std::map<graph::Value, std::size_t> uses_;
+  std::map<graph::VariableId, graph::Value> reads_;
   std::map<graph::Value, Buffer*> buffers_;
   std::set<graph::Value> done_;
   std::vector<graph::Value> in_next_kernel_;

@@ -15,16 +15,6 @@ constexpr double kSpinSeconds = 200e-6;
 
 thread_local bool inside_task = false;
 
-// Returns once `counter` holds something other than `seen`.
-void await_change(const std::atomic<int>& counter, int seen) {
-  const double deadline = monotonic_seconds() + kSpinSeconds;
-  while (monotonic_seconds() < deadline) {
-    if (counter.load() != seen) return;
-    hwy::Pause();
-  }
-  counter.wait(seen);
-}
-
 }  // namespace
 
 FlushDenormals::FlushDenormals() : previous_(_mm_getcsr()) {
@@ -77,6 +67,21 @@ void ThreadPool::take_tasks(int thread) {
     left = unclaimed_.load();
   }
   inside_task = false;
+}
+
+void ThreadPool::finish_backlog() {
+  // A job wakes the threads that sleep.
+  if (backlog_.has_pieces()) for_each(threads_, [&](std::int64_t, int) { backlog_.take_pieces(); });
+  backlog_.finish();
+}
+
+// Returns once `counter` holds something other than `seen`.
+void ThreadPool::await_change(const std::atomic<int>& counter, int seen) {
+  for (double deadline = monotonic_seconds() + kSpinSeconds; monotonic_seconds() < deadline; hwy::Pause()) {
+    if (counter.load() != seen) return;
+    if (backlog_.take_piece()) deadline = monotonic_seconds() + kSpinSeconds;
+  }
+  counter.wait(seen);
 }
 
 void ThreadPool::serve(int thread) {

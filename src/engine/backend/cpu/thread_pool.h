@@ -6,6 +6,8 @@
 #include <thread>
 #include <vector>
 
+#include "engine/backend/cpu/backlog.h"
+
 namespace trainfare::backend::cpu {
 
 // Treats denormal numbers as zero on this thread while it lives: they are a hundred times slower on some
@@ -24,8 +26,8 @@ class FlushDenormals {
 // The one pool of threads, which oneDNN shares. The caller is thread 0 and works too.
 //
 // A job ends when its tasks are done, not when every thread has turned up, so a worker that the system has
-// put aside delays nobody unless it holds a task. Waiting threads spin for about as long as the gap between
-// two kernels, and then sleep.
+// put aside delays nobody unless it holds a task. Waiting threads work on the backlog. Without one,
+// they spin for about as long as the gap between two kernels, and then sleep.
 class ThreadPool {
  public:
   explicit ThreadPool(int threads);
@@ -58,12 +60,16 @@ class ThreadPool {
     });
   }
 
+  Backlog& backlog() { return backlog_; }
+  void finish_backlog();
+
  private:
   using Trampoline = void (*)(const void* work, std::int64_t task, int thread);
   static constexpr int kTasksPerThread = 4;  // Lets a thread that was delayed hand over most of its share.
 
   void run(std::int64_t tasks, const void* work, Trampoline trampoline);
   void take_tasks(int thread);
+  void await_change(const std::atomic<int>& counter, int seen);
   void serve(int thread);
   void stop();
 
@@ -74,6 +80,7 @@ class ThreadPool {
   int tasks_ = 0;
   alignas(64) std::atomic<int> unclaimed_ = 0;  // Negative tells workers to leave.
   alignas(64) std::atomic<int> unfinished_ = 0;
+  alignas(64) Backlog backlog_;
   std::vector<std::thread> workers_;
 };
 

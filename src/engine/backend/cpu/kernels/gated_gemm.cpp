@@ -161,12 +161,15 @@ void multiply_gated_tile(const BlockedGemm& gemm, Range rows, Range columns, Ran
 
 #else
 
-// With wider vectors, adding up lanes is twice the share of the work.
 void multiply_gated_tile(const BlockedGemm& gemm, Range rows, Range columns, Range depth, float* scratch) {
   multiply_tile(gemm, rows, columns, depth, scratch);
 }
 
 #endif
+
+// Against the whole product's, as measured. With AVX-512, adding up lanes would be twice the share of the
+// work.
+double gated_rate() { return HWY_TARGET == HWY_AVX2 ? 0.75 : 0; }
 
 }  // namespace
 }  // namespace trainfare::backend::cpu::kernels::HWY_NAMESPACE
@@ -175,13 +178,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace trainfare::backend::cpu::kernels {
 
+HWY_EXPORT(gated_rate);
 HWY_EXPORT(multiply_gated_tile);
 
 double gated::pays_below(std::int64_t depth) {
-  constexpr double kRelativeRate = 0.75;
   constexpr std::int64_t kOverhead = 24;  // Reading the gate and placing a sum, in elements of the depth.
   constexpr std::int64_t kStrip = HWY_NAMESPACE::kNarrowStrip;
-  return kRelativeRate * static_cast<double>(depth) /
+  return HWY_DYNAMIC_DISPATCH(gated_rate)() * static_cast<double>(depth) /
          static_cast<double>((divide_up(depth, kStrip) * kStrip) + kOverhead);
 }
 
