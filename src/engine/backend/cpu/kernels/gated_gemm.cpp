@@ -16,7 +16,7 @@ namespace {
 // Some rows of a tile, and one strip of the depth.
 struct Workspace {
   std::array<float, kMostRows * kWideStrip> left;
-  std::array<float, BlockedGemm::kMostColumns * kWideStrip> right;
+  std::array<float, kPanelStrips * kWideStrip> panel;
   // Both are in order of panels, and then of rows. A row has sums only for its bits, in whole vectors.
   std::array<float, kMostRows * BlockedGemm::kMostColumns> sums;
   std::array<Bits, kMostRows * BlockedGemm::kMostColumns / kPanelStrips> bits;
@@ -109,7 +109,7 @@ HWY_INLINE void put_row(const BlockedGemm& gemm, Bits bits, const float* sums, s
   const float* bypass = start(gemm.bypass);
   fetch_ahead({gemm.result, gemm.result_stride}, row, columns);
   float* result = gemm.result + (row * gemm.result_stride) + columns.begin;
-  for_vectors(columns.size(), [&](std::int64_t i, auto n) HWY_ATTR {
+  const auto put = [&](std::int64_t i, auto n) HWY_ATTR {
     const auto byte = static_cast<std::uint8_t>(bits >> i);
     const auto deal = hn::LoadU(hn::RebindToSigned<FloatTag>(), kDeals[byte].data());
     const Vector sum = hn::TableLookupLanes(load(sums), hn::IndicesFromVec(kFloats, hn::Abs(deal)));
@@ -117,36 +117,38 @@ HWY_INLINE void put_row(const BlockedGemm& gemm, Bits bits, const float* sums, s
         hn::IfThenZeroElse(hn::RebindMask(kFloats, hn::IsNegative(deal)), plus(sum, addend, i, n));
     store(plus(gated, bypass, i, n), result + i, n);
     sums += std::popcount(byte);
-  });
-}
-
-template <std::int64_t kWidth>
-void pack(const Block& block, float* to) {
-  for (std::int64_t row = 0; row < block.rows; ++row)
-    copy_strip<kWidth>(block.at(row, 0), block.columns, to + (row * kWidth));
+  };
+  if (columns.size() < kPanelStrips) return for_vectors(columns.size(), put);
+  HWY_UNROLL(8) for (std::int64_t i = 0; i < kPanelStrips; i += kLanes) put(i, Whole{});
 }
 
 // Up to kMostRows rows of a tile, over the part `now` of the depth.
 template <std::int64_t kWidth>
-HWY_NOINLINE void add_strip(const BlockedGemm& gemm, Range rows, Range columns, Range depth, Range now,
+HWY_NOINLINE void add_strip(const BlockedGemm gemm, Range rows, Range columns, Range depth, Range now,
                             Workspace& space) {
-  pack<kWidth>({gemm.left, rows, now}, space.left.data());
-  pack<kWidth>({gemm.right, now, columns}, space.right.data());
+  const Block left(gemm.left, rows, now);
   const Range next{now.end, std::min(now.end + kWideStrip, depth.end)};
   const std::int64_t turns = divide_up(columns.size(), kPanelStrips) * rows.size();
   std::array fetchers{Fetcher({gemm.left, rows, next}, turns), Fetcher({gemm.right, next, columns}, turns)};
   const bool is_first = now.begin == depth.begin;
+  const bool is_last = now.end == depth.end;
   Bits* bits = space.bits.data();
   float* sums = space.sums.data();
   for (std::int64_t column = columns.begin; column < columns.end; column += kPanelStrips) {
     const Range own{column, std::min(column + kPanelStrips, columns.end)};
-    const float* panel = &space.right[(column - columns.begin) * kWidth];
+    pack<kWidth>({gemm.right, now, own}, space.panel.data());
     for (std::int64_t row = rows.begin; row < rows.end; ++row, ++bits) {
       for (Fetcher& fetcher : fetchers) fetcher.take_turn();
       if (is_first) *bits = read_gate(gemm.gate, row, own);
+      float* strip = &space.left[(row - rows.begin) * kWidth];
+      if (column == columns.begin) {
+        if (row == rows.begin) copy_strip<kWidth>(left.at(0, 0), left.columns, strip);
+        if (row + 1 < rows.end)
+          copy_strip<kWidth>(left.at(row + 1 - rows.begin, 0), left.columns, strip + kWidth);
+      }
       const float* first_sum = sums;
-      sums = add_dot_products<kWidth>(*bits, &space.left[(row - rows.begin) * kWidth], panel, is_first, sums);
-      if (now.end == depth.end) put_row(gemm, *bits, first_sum, row, own);
+      sums = add_dot_products<kWidth>(*bits, strip, space.panel.data(), is_first, sums);
+      if (is_last) put_row(gemm, *bits, first_sum, row, own);
     }
   }
 }

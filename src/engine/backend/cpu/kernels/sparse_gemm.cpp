@@ -21,7 +21,7 @@ constexpr std::int64_t kGroupFloats = (kPanelStrips + 1) * kLineFloats;  // In d
 struct Workspace {
   std::array<float, kMostRows * BlockedGemm::kMostColumns> sums;
   std::array<float, kMostRows / kLineFloats * kGroupFloats> left;
-  std::array<float, kPanelStrips * BlockedGemm::kMostColumns> right;
+  std::array<float, kPanelStrips * kWideStrip> panel;
   std::array<Bits, kMostRows> bits;  // Set where a row of `left` is not zero.
 };
 
@@ -111,15 +111,6 @@ HWY_NOINLINE void add_panel(const Workspace& space, const float* panel, std::int
   }
 }
 
-void pack_right(const Block& right, Workspace& space) {
-  for (std::int64_t k = 0; k < right.rows; ++k) {
-    for_strips({0, right.columns}, [&]<std::int64_t kWidth>(Range part) HWY_ATTR {
-      copy_strip<kWidth>(right.at(k, part.begin), part.size(),
-                         &space.right[(part.begin * kPanelStrips) + (k * kWidth)]);
-    });
-  }
-}
-
 void store_sums(const BlockedGemm& gemm, Range rows, Range columns, Strips<const float> sums) {
   for (std::int64_t row = rows.begin; row < rows.end; ++row, sums.first += sums.stride) {
     float* result = gemm.result + (row * gemm.result_stride) + columns.begin;
@@ -140,15 +131,15 @@ void multiply_part(const BlockedGemm& gemm, Range rows, Range columns, Range dep
     const Range now{k, std::min(k + kPanelStrips, depth.end)};
     const Range next{now.end, std::min(now.end + kPanelStrips, depth.end)};
     (kIsTransposed ? pack_transposed_left : pack_left)({gemm.left, rows, now}, space);
-    pack_right({gemm.right, now, columns}, space);
     std::array fetchers{Fetcher({gemm.left, rows, next}, turns), Fetcher({gemm.right, next, columns}, turns)};
     for_strips(columns, [&]<std::int64_t kWidth>(Range own) HWY_ATTR {
+      pack<kWidth>({gemm.right, now, own}, space.panel.data());
       const bool is_last = now.end == depth.end;
       const bool ends_in_result = is_last && gemm.addend.data == nullptr && own.size() == kWidth;
       float* sums = &space.sums[(own.begin - columns.begin) * kMostRows];
       float* result = gemm.result + (rows.begin * gemm.result_stride) + own.begin;
       add_panel<kWidth, kIsTransposed>(
-          space, &space.right[(own.begin - columns.begin) * kPanelStrips], rows.size(),
+          space, space.panel.data(), rows.size(),
           k == depth.begin ? Strips<const float>{kZeros.data(), 0} : Strips<const float>{sums, kWidth},
           ends_in_result ? Strips<float>{result, gemm.result_stride} : Strips<float>{sums, kWidth}, fetchers);
       if (is_last && !ends_in_result) store_sums(gemm, rows, own, {sums, kWidth});

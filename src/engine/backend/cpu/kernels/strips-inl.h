@@ -78,6 +78,12 @@ struct Block {
   }
 };
 
+template <std::int64_t kWidth>
+void pack(const Block& block, float* to) {
+  for (std::int64_t row = 0; row < block.rows; ++row)
+    copy_strip<kWidth>(block.at(row, 0), block.columns, to + (row * kWidth));
+}
+
 // Brings a block into the second cache a little at a time, beside the arithmetic.
 class Fetcher {
  public:
