@@ -199,7 +199,8 @@ class TestOnACluster:
         process.communicate(timeout=90)
         assert process.returncode != 0
 
-    def test_a_script_that_never_saves_resumes_after_the_warning(self, trainfare, slurm):
+    @pytest.mark.parametrize("launcher", [[], ["srun"], [*MPICH, "-n", 1]], ids=["plain", "srun", "mpirun"])
+    def test_a_script_that_never_saves_resumes_after_the_warning(self, trainfare, slurm, launcher):
         (trainfare.folder / "job.py").write_text(
             "import pathlib, time, trainfare\n"
             "seen = []\n"
@@ -211,7 +212,7 @@ class TestOnACluster:
             "        time.sleep(5)\n"
             "assert seen == list(range(5))\n"
         )
-        command = ["--requeues", 0, "--", sys.executable, "job.py"]
+        command = ["--requeues", 0, "--", *launcher, sys.executable, "job.py"]
         job = json.loads(trainfare.run("launch", "slurm", "--json", *command).stdout)
         wait_for((trainfare.folder / "ready").exists)
         slurm.ask("scancel", "--batch", "--signal=USR1", job["job_id"])

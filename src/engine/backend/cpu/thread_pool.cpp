@@ -23,7 +23,7 @@ FlushDenormals::FlushDenormals() : previous_(_mm_getcsr()) {
 }
 FlushDenormals::~FlushDenormals() { _mm_setcsr(previous_); }
 
-ThreadPool::ThreadPool(int threads) : threads_(threads) {
+ThreadPool::ThreadPool(int threads) : threads_(threads), shares_(threads) {
   try {
     for (int thread = 1; thread < threads; ++thread) workers_.emplace_back(&ThreadPool::serve, this, thread);
   } catch (const std::system_error& error) {
@@ -49,12 +49,24 @@ void ThreadPool::run(std::int64_t tasks, const void* work, Trampoline trampoline
   }
   work_ = work;
   trampoline_ = trampoline;
-  tasks_ = static_cast<int>(tasks);
-  unfinished_ = tasks_;
-  unclaimed_ = tasks_;
+  for (int thread = 0; thread < threads_; ++thread) {
+    shares_[thread].next = static_cast<int>(tasks * thread / threads_);
+    shares_[thread].end = static_cast<int>(tasks * (thread + 1) / threads_);
+  }
+  unfinished_ = static_cast<int>(tasks);
+  unclaimed_ = static_cast<int>(tasks);
   unclaimed_.notify_all();
   take_tasks(0);
   while (const int unfinished = unfinished_.load()) await_change(unfinished_, unfinished);
+}
+
+// For a thread that has made a claim, so that one is sure to be left.
+int ThreadPool::next_task(int thread) {
+  for (;; thread = (thread + 1) % threads_) {
+    Share& share = shares_[thread];
+    if (share.next.load() >= share.end) continue;
+    if (const int task = share.next++; task < share.end) return task;
+  }
 }
 
 void ThreadPool::take_tasks(int thread) {
@@ -62,7 +74,7 @@ void ThreadPool::take_tasks(int thread) {
   // A claim holds the job open, so its description is read only after claiming.
   for (int left = unclaimed_.load(); left > 0;) {
     if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-    trampoline_(work_, tasks_ - left, thread);
+    trampoline_(work_, next_task(thread), thread);
     if (unfinished_.fetch_sub(1) == 1) unfinished_.notify_one();
     left = unclaimed_.load();
   }

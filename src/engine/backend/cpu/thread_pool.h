@@ -25,6 +25,9 @@ class FlushDenormals {
 
 // The one pool of threads, which oneDNN shares. The caller is thread 0 and works too.
 //
+// Each thread starts on its own share of a job's tasks, and then helps with the others'. From one kernel to
+// the next, it therefore mostly meets the part of a tensor that is in its own caches.
+//
 // A job ends when its tasks are done, not when every thread has turned up, so a worker that the system has
 // put aside delays nobody unless it holds a task. Waiting threads work on the backlog. Without one,
 // they spin for about as long as the gap between two kernels, and then sleep.
@@ -68,16 +71,22 @@ class ThreadPool {
   static constexpr int kTasksPerThread = 4;  // Lets a thread that was delayed hand over most of its share.
 
   void run(std::int64_t tasks, const void* work, Trampoline trampoline);
+  int next_task(int thread);
   void take_tasks(int thread);
   void await_change(const std::atomic<int>& counter, int seen);
   void serve(int thread);
   void stop();
 
+  struct alignas(64) Share {
+    std::atomic<int> next = 0;
+    int end = 0;
+  };
+
   int threads_;
   // The current job. It changes only while `unclaimed_` and `unfinished_` are zero.
   const void* work_ = nullptr;
   Trampoline trampoline_ = nullptr;
-  int tasks_ = 0;
+  std::vector<Share> shares_;
   alignas(64) std::atomic<int> unclaimed_ = 0;  // Negative tells workers to leave.
   alignas(64) std::atomic<int> unfinished_ = 0;
   alignas(64) Backlog backlog_;
