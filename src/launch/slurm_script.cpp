@@ -25,7 +25,7 @@ constexpr std::string_view kSupervision = R"sh(
 # In an array, one task's SLURM_JOB_ID is also that of them all.
 this_job=${{SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}${{SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}}
 is_out_of_time=
-trap 'is_out_of_time=yes; tell_to_save; (sleep {patience}; kill -KILL -- -$job) & disown' USR1
+trap 'is_out_of_time=yes; tell_to_save; (sleep {patience} && kill -KILL -- -$job) 2>/dev/null & disown' USR1
 trap : TERM
 
 set -m

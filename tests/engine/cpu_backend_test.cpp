@@ -12,6 +12,7 @@
 #include "engine/backend/cpu/memory.h"
 #include "engine/backend/cpu/thread_pool.h"
 #include "engine/graph/optimizer.h"
+#include "support/no_exchange.h"
 #include "support/random_tensors.h"
 #include "support/testing.h"
 
@@ -172,13 +173,6 @@ TEST(CpuBackend, MicroBatchesMatchTheFusedWhole) {
   }
 }
 
-// With an exchange, no update begins before the backward pass has ended.
-class UnchangingExchange final : public GradientExchange {
- public:
-  void gradient_ready(VariableId /*parameter*/, std::span<float> /*gradient*/) override {}
-  bool finish() override { return true; }
-};
-
 // The weights of some convolutions after three steps. One filter is used twice, and another is an output.
 std::vector<std::byte> train_convolutions(GradientExchange* exchange) {
   constexpr std::int64_t kChannels = 200;
@@ -221,7 +215,7 @@ std::vector<std::byte> train_convolutions(GradientExchange* exchange) {
 }
 
 TEST(CpuBackend, UpdatesDuringTheBackwardPassChangeNoBit) {
-  UnchangingExchange exchange;
+  NoExchange exchange;
   EXPECT_TRUE(train_convolutions(nullptr) == train_convolutions(&exchange));
 }
 

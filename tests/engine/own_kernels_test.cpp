@@ -9,6 +9,7 @@
 
 #include "engine/backend/backend.h"
 #include "engine/graph/gradients.h"
+#include "support/no_exchange.h"
 #include "support/random_tensors.h"
 
 namespace trainfare::backend::cpu {
@@ -124,13 +125,6 @@ RC_GTEST_PROP(OwnKernels, MultiplyDenseLayers, ()) {
                       return graph.dense(x, weights);
                     }});
 }
-
-// Its presence keeps the gradients and the update apart.
-class NoExchange final : public GradientExchange {
- public:
-  void gradient_ready(graph::VariableId /*parameter*/, std::span<float> /*gradient*/) override {}
-  bool finish() override { return true; }
-};
 
 // The input's gradient may be made in the same pass, and must come from the weights as they were.
 RC_GTEST_PROP(OwnKernels, ApplyADenseGradientAsItIsMade, ()) {

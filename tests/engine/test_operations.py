@@ -126,6 +126,7 @@ CASES = {
         [2, 9, 7, 123],
         [RELU, conv(1, 1, 123, 123), layer("add", earlier=1), layer("add", earlier=0)],
     ),
+    "convolution 1x1, gated, full tiles": ([8, 20, 20, 512], [RELU, conv(1, 1, 512, 256)]),
     "convolution 1x1, mostly gated": ([2, 5, 7, 70], [*mostly_zero(70), conv(1, 1, 70, 90)]),
     "convolution 1x1, gated, subsampled": (
         [3, 7, 8, 75],

@@ -199,7 +199,9 @@ class TestOnACluster:
         process.communicate(timeout=90)
         assert process.returncode != 0
 
-    @pytest.mark.parametrize("launcher", [[], ["srun"], [*MPICH, "-n", 1]], ids=["plain", "srun", "mpirun"])
+    @pytest.mark.parametrize(
+        "launcher", [[], ["srun"], [*MPICH, "-launcher", "fork", "-n", 1]], ids=["plain", "srun", "mpirun"]
+    )
     def test_a_script_that_never_saves_resumes_after_the_warning(self, trainfare, slurm, launcher):
         (trainfare.folder / "job.py").write_text(
             "import pathlib, time, trainfare\n"
@@ -219,6 +221,7 @@ class TestOnACluster:
         wait_for(lambda: "not finished" in Path(job["log"]).read_text())
         trainfare.run("launch", "slurm", "--wait", *command)
         assert (trainfare.folder / "steps").read_text().split() == list("01234")
+        assert "No such process" not in Path(job["log"]).read_text()
 
     def test_torchrun(self, trainfare, slurm):
         script = "import os; open('rank' + os.environ['RANK'], 'w').write(os.environ['WORLD_SIZE'])"

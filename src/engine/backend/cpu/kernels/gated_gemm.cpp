@@ -13,10 +13,11 @@ HWY_BEFORE_NAMESPACE();
 namespace trainfare::backend::cpu::kernels::HWY_NAMESPACE {
 namespace {
 
-// Some rows of a tile, and one strip of the depth.
+// Some rows of a tile, and one strip of the depth. Its size must not depend on the instruction set.
 struct Workspace {
   std::array<float, kMostRows * kWideStrip> left;
   std::array<float, kPanelStrips * kWideStrip> panel;
+  std::array<float, kPanelStrips * 4> pairs;  // One row's dot products, partly added up.
   // Both are in order of panels, and then of rows. A row has sums only for its bits, in whole vectors.
   std::array<float, kMostRows * BlockedGemm::kMostColumns> sums;
   std::array<Bits, kMostRows * BlockedGemm::kMostColumns / kPanelStrips> bits;
@@ -43,14 +44,14 @@ HWY_INLINE Vector fold_halves(Vector a, Vector b) {
 // For each bit, adds to the next sum the dot product of `strip` and that strip of the panel. Returns where
 // the next row's sums start.
 template <std::int64_t kWidth>
-HWY_INLINE float* add_dot_products(Bits bits, const float* strip, const float* panel, bool is_first,
+HWY_INLINE float* add_dot_products(Bits bits, const float* strip, Workspace& space, bool is_first,
                                    float* sums) {
   constexpr std::int64_t kVectors = kWidth / kLanes;
   std::array<Vector, kVectors> own;
   HWY_UNROLL(12) for (int j = 0; j < kVectors; ++j) own[j] = load(strip + (j * kLanes));
   const auto next_products = [&]() HWY_ATTR {
     // With no bit left, the last strip makes up the pair.
-    const float* other = panel + (std::countr_zero(bits | (Bits{1} << (kPanelStrips - 1))) * kWidth);
+    const float* other = &space.panel[std::countr_zero(bits | (Bits{1} << (kPanelStrips - 1))) * kWidth];
     bits &= bits - 1;
     std::array chains{own[0] * load(other), own[1] * load(other + kLanes)};
     HWY_UNROLL(12)
@@ -60,15 +61,15 @@ HWY_INLINE float* add_dot_products(Bits bits, const float* strip, const float* p
   };
 
   // More folding in this loop slows the multiply-adds by more than it saves.
-  std::array<Vector, kPanelStrips / 2> pairs;
-  Vector* end = pairs.data();
-  while (bits != 0) {
+  float* end = space.pairs.data();
+  for (; bits != 0; end += kLanes) {
     const Vector first = next_products();
-    *end++ = fold_singles(first, next_products());
+    store(fold_singles(first, next_products()), end);
   }
-  // Lanes past the last bit take whatever is there, and are never read.
-  for (const Vector* four = pairs.data(); four < end; four += 4, sums += kLanes) {
-    const Vector totals = fold_halves(fold_pairs(four[0], four[1]), fold_pairs(four[2], four[3]));
+  // Lanes past the last bit take whatever is there, and are never used.
+  for (const float* four = space.pairs.data(); four < end; four += 4 * kLanes, sums += kLanes) {
+    const Vector totals = fold_halves(fold_pairs(load(four), load(four + kLanes)),
+                                      fold_pairs(load(four + (2 * kLanes)), load(four + (3 * kLanes))));
     store(is_first ? totals : totals + load(sums), sums);
   }
   return sums;
@@ -122,7 +123,8 @@ HWY_INLINE void put_row(const BlockedGemm& gemm, Bits bits, const float* sums, s
   HWY_UNROLL(8) for (std::int64_t i = 0; i < kPanelStrips; i += kLanes) put(i, Whole{});
 }
 
-// Up to kMostRows rows of a tile, over the part `now` of the depth.
+// Up to kMostRows rows of a tile, over the part `now` of the depth. `gemm` is a copy, which no store can
+// change.
 template <std::int64_t kWidth>
 HWY_NOINLINE void add_strip(const BlockedGemm gemm, Range rows, Range columns, Range depth, Range now,
                             Workspace& space) {
@@ -141,13 +143,13 @@ HWY_NOINLINE void add_strip(const BlockedGemm gemm, Range rows, Range columns, R
       for (Fetcher& fetcher : fetchers) fetcher.take_turn();
       if (is_first) *bits = read_gate(gemm.gate, row, own);
       float* strip = &space.left[(row - rows.begin) * kWidth];
-      if (column == columns.begin) {
+      if (column == columns.begin) {  // Packed a row early, beside the arithmetic.
         if (row == rows.begin) copy_strip<kWidth>(left.at(0, 0), left.columns, strip);
         if (row + 1 < rows.end)
           copy_strip<kWidth>(left.at(row + 1 - rows.begin, 0), left.columns, strip + kWidth);
       }
       const float* first_sum = sums;
-      sums = add_dot_products<kWidth>(*bits, strip, space.panel.data(), is_first, sums);
+      sums = add_dot_products<kWidth>(*bits, strip, space, is_first, sums);
       if (is_last) put_row(gemm, *bits, first_sum, row, own);
     }
   }
