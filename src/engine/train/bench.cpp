@@ -1,5 +1,7 @@
 #include "engine/train/bench.h"
 
+#include <cmath>
+
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/files.h"
@@ -32,6 +34,9 @@ BenchResult bench(const BenchOptions& options, Observer& observer) {
   const auto advance_towards = [&](std::int64_t last_step) {
     for (const std::optional<float> loss : session.advance(run.work.steps, last_step - run.work.steps))
       run.note_step(loss);
+    // Kernels that skip zeros would race through such steps.
+    if (!std::isfinite(run.quality.loss.value_or(0)))
+      throw Error("the loss is not finite after {} steps, so their time would mean nothing", run.work.steps);
     observer.stepped(run);
   };
   while (run.work.steps < session.recipe().warmup_steps) advance_towards(session.recipe().warmup_steps);
