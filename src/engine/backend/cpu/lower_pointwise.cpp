@@ -67,6 +67,17 @@ std::optional<Value> gate_ahead(Lowering& lowering, Value value) {
   return std::nullopt;
 }
 
+// By a sample of this step's zeros. Either tensor may be absent.
+auto quickest_kernel(const Multiplication& size, const Tensor& sparse_left, const Tensor& gate) {
+  const auto is_below = [](const Tensor& tensor, double share) {
+    return tensor.buffer != nullptr && sampled_share(tensor) < share;
+  };
+  if (is_below(gate, kernels::gated::pays_below(size.depth))) return kernels::gated::multiply_tile;
+  if (is_below(sparse_left, kernels::sparse::gemm_pays_below(size.columns)))
+    return kernels::sparse::multiply_tile;
+  return kernels::multiply_tile;
+}
+
 // Emits the product of `left` and a node's second operand, with the ReLU's gradient, the additions and the
 // slices that follow it.
 void emit_gemm(Lowering& lowering, Value value, Tensor left, const Multiplication& size) {
@@ -98,12 +109,8 @@ void emit_gemm(Lowering& lowering, Value value, Tensor left, const Multiplicatio
                  scratch = lowering.parts(threads, std::max({BlockedGemm::kScratchFloats * 4,
                                                              kernels::sparse::gemm_scratch_bytes(),
                                                              kernels::gated::scratch_bytes()}))](Step&) {
-    const bool is_gated = activation && sampled_share(coming_gate) < kernels::gated::pays_below(size.depth);
-    const bool is_sparse =
-        may_skip_zeros && sampled_share(left) < kernels::sparse::gemm_pays_below(size.columns);
-    const auto multiply_tile = is_gated    ? kernels::gated::multiply_tile
-                               : is_sparse ? kernels::sparse::multiply_tile
-                                           : kernels::multiply_tile;
+    const auto multiply_tile = quickest_kernel(size, may_skip_zeros ? left : Tensor{}, coming_gate);
+    const Tensor own_gate = multiply_tile == kernels::gated::multiply_tile ? coming_gate : gate;
     pool->for_each(layers * down * across, [&](std::int64_t task, int thread) {
       const std::int64_t layer = task / (down * across);
       const Band& band = bands[task % across];
@@ -117,7 +124,7 @@ void emit_gemm(Lowering& lowering, Value value, Tensor left, const Multiplicatio
                      band.to.first_channel,
            .result_stride = band.to.stride,
            .addend = part_of(layer == 0 ? addend : Tensor{}, size.columns),
-           .gate = part_of(is_gated ? coming_gate : gate, size.columns),
+           .gate = part_of(own_gate, size.columns),
            .bypass = part_of(bypass, size.columns)},
           kernels::share(size.rows, task / across % down, down), {0, band.columns.size()},
           kernels::share(size.depth, layer, layers), scratch.of<float>(thread));
