@@ -31,7 +31,11 @@ void check_buffers(std::string_view entry, const Schedule& schedule, const graph
 void mark_live_temporaries([[maybe_unused]] const Pages& arena, [[maybe_unused]] const Schedule& schedule,
                            [[maybe_unused]] std::size_t kernel) {
 #if defined(__SANITIZE_ADDRESS__)
-  ASAN_POISON_MEMORY_REGION(arena.data(), arena.bytes());
+  // Not all at each kernel, since the backlog may be reading those that stay alive.
+  if (kernel == 0) ASAN_POISON_MEMORY_REGION(arena.data(), arena.bytes());
+  for (const Buffer& buffer : schedule.temporaries) {
+    if (buffer.last_use + 1 == kernel) ASAN_POISON_MEMORY_REGION(buffer.data, buffer.bytes);
+  }
   for (const Buffer& buffer : schedule.temporaries) {
     if (buffer.first_use <= kernel && kernel <= buffer.last_use)
       ASAN_UNPOISON_MEMORY_REGION(buffer.data, buffer.bytes);
