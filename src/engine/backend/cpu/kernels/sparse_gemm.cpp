@@ -17,7 +17,7 @@ namespace {
 constexpr std::int64_t kRowsBetweenFetches = 4;
 constexpr std::int64_t kGroupFloats = (kPanelStrips + 1) * kLineFloats;  // In different cache sets.
 
-// Some rows of a tile, and kPanelStrips of the depth. The sums and the right operand are in order of panels.
+// Some rows of a tile, and kPanelStrips of the depth. The sums are in order of panels.
 struct Workspace {
   std::array<float, kMostRows * BlockedGemm::kMostColumns> sums;
   std::array<float, kMostRows / kLineFloats * kGroupFloats> left;
